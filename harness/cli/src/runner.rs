@@ -9,6 +9,7 @@ use rocecheck_core::findings::Stop;
 use rocecheck_core::record::Verdict;
 use rocecheck_core::roles::Setup;
 use rocecheck_core::testbed::{Bench, Broken, Testbed};
+use rocecheck_core::trials::Overheard;
 use rocecheck_suites::{checks, may_disable_a_port};
 use rocecheck_testbed::CancellationToken;
 
@@ -23,13 +24,14 @@ pub struct Runner<'a> {
     job: &'a Job,
     cancel: &'a CancellationToken,
     bench: Option<Result<Box<dyn Bench + 'a>, Broken>>,
+    overheard: Overheard,
     aftercare: bool,
 }
 
 impl<'a> Runner<'a> {
     /// Starts nothing yet.
     pub fn new(testbed: &'a dyn Testbed, job: &'a Job, cancel: &'a CancellationToken) -> Self {
-        Self { testbed, job, cancel, bench: None, aftercare: false }
+        Self { testbed, job, cancel, bench: None, overheard: Overheard::default(), aftercare: false }
     }
 
     /// With `wanted`, a case that may disable a port is followed by proof that traffic flows again.
@@ -53,7 +55,7 @@ impl<'a> Runner<'a> {
             Err(broken) => unrun(Verdict::Error, &broken.0),
             Ok(bench) => {
                 let start = Instant::now();
-                let mut outcome = item.case.run(setup, bench.as_mut());
+                let mut outcome = item.case.run_after(setup, bench.as_mut(), &mut self.overheard);
                 outcome.result.wall_seconds = start.elapsed().as_secs_f64();
                 if self.aftercare && may_disable_a_port(item.case) {
                     let result = &mut outcome.result;

@@ -5,7 +5,7 @@ use crate::lab::IpVersion;
 use crate::record::{CaseResult, Level, Measurement, Verdict};
 use crate::roles::{Need, Setup};
 use crate::testbed::Bench;
-use crate::trials::{Trial, Trials, Void};
+use crate::trials::{Overheard, Trial, Trials, Void};
 
 /// Runs the trials. A later plan may depend on an earlier result.
 pub type Experiment = fn(&Setup, &mut Trials<'_>) -> Result<(), Stop>;
@@ -106,8 +106,14 @@ impl Case {
 
     /// Runs the experiment, then the judge.
     pub fn run(&self, setup: &Setup, bench: &mut dyn Bench) -> Outcome {
+        self.run_after(setup, bench, &mut Overheard::default())
+    }
+
+    /// Like [`Self::run`], with what the case before it has `overheard`. That is replaced for the next.
+    pub fn run_after(&self, setup: &Setup, bench: &mut dyn Bench, overheard: &mut Overheard) -> Outcome {
         bench.begin_case();
-        let mut trials = Trials::new(bench);
+        let earlier = std::mem::take(overheard);
+        let mut trials = Trials::after(bench, earlier.trials);
         let mut findings = Findings::default();
         let ending = (self.experiment)(setup, &mut trials)
             .and_then(|()| (self.judge)(setup, &trials.valid, &mut findings))
@@ -116,7 +122,10 @@ impl Case {
                 None => Ok(reason),
             });
         let (verdict, reason) = findings.conclude(ending);
-        let Trials { valid, void, .. } = trials;
+        let Trials { valid, void, taken_over, seconds, .. } = trials;
+        if taken_over.is_empty() && valid.iter().all(|trial| trial.plan.only_listens()) {
+            *overheard = Overheard { case: self.id, trials: valid.clone() };
+        }
 
         let mut result = self.unrun(setup.ip, verdict, reason);
         result
@@ -127,11 +136,12 @@ impl Case {
         result
             .notes
             .extend(void.iter().map(|v| format!("\"{}\" was invalid: {}.", v.trial.plan.label, v.reason)));
+        let shared = |label| format!("\"{label}\" ran once for both this case and {}.", earlier.case);
+        result.notes.extend(taken_over.iter().map(shared));
         result.plots = findings.plots;
         result.trials = (valid.len() + void.len()) as u32;
         result.repeats = void.len() as u32;
-        let all = valid.iter().chain(void.iter().map(|void| &void.trial));
-        result.device_seconds = all.fold(0.0, |sum, trial| sum + trial.plan.duration.seconds());
+        result.device_seconds = seconds;
         Outcome { result, trials: valid, void }
     }
 }

@@ -60,6 +60,11 @@ impl Plan {
         })
     }
 
+    /// Whether it only captures: it sends nothing, and reads no counter.
+    pub fn only_listens(&self) -> bool {
+        !self.taps.is_empty() && self.flows.is_empty() && self.steps.is_empty() && !self.reads_counters
+    }
+
     /// Refuses flows that no testbed can connect. The error is part of a sentence.
     pub fn check(&self) -> Result<(), String> {
         let suits_cm = |flow: &Flow| {

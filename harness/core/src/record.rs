@@ -187,7 +187,7 @@ pub struct CaseResult {
     pub trials: u32,
     /// Trials repeated because their stimulus or instrument was invalid.
     pub repeats: u32,
-    /// Seconds that the trials took on the device's clock.
+    /// Seconds that the trials took on the device's clock. One that two cases share counts for the first.
     pub device_seconds: f64,
     /// Seconds that the case took on the controller's clock.
     pub wall_seconds: f64,

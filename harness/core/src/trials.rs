@@ -28,17 +28,34 @@ pub struct Void {
     pub trial: Trial,
 }
 
+/// The trials in which a case only listened. The case that follows it on the same bench takes them over
+/// if it has the same plans, since a second wait would show nothing new.
+#[derive(Debug, Default)]
+pub struct Overheard {
+    pub(crate) case: &'static str,
+    pub(crate) trials: Vec<Trial>,
+}
+
 /// The trials of one case so far.
 pub struct Trials<'a> {
     bench: &'a mut dyn Bench,
+    overheard: Vec<Trial>,
     pub(crate) valid: Vec<Trial>,
     pub(crate) void: Vec<Void>,
+    /// The labels of the trials that were taken over.
+    pub(crate) taken_over: Vec<String>,
+    /// The length of those that ran on the bench.
+    pub(crate) seconds: f64,
 }
 
 impl<'a> Trials<'a> {
     /// No trials yet.
     pub fn new(bench: &'a mut dyn Bench) -> Self {
-        Self { bench, valid: Vec::new(), void: Vec::new() }
+        Self::after(bench, Vec::new())
+    }
+
+    pub(crate) fn after(bench: &'a mut dyn Bench, overheard: Vec<Trial>) -> Self {
+        Self { bench, overheard, valid: Vec::new(), void: Vec::new(), taken_over: Vec::new(), seconds: 0.0 }
     }
 
     /// Runs `plan` until the hosts keep time and the captures lose nothing.
@@ -52,9 +69,15 @@ impl<'a> Trials<'a> {
         plan: &Plan,
         void: impl Fn(&Trial) -> Option<String>,
     ) -> Result<&Trial, Stop> {
+        let serves = |trial: &Trial| trial.plan == *plan && void(trial).is_none();
+        if let Some(place) = self.overheard.iter().position(serves) {
+            self.taken_over.push(plan.label.clone());
+            return Ok(self.valid.push_mut(self.overheard.remove(place)));
+        }
         let mut last = String::new();
         for _ in 0..ATTEMPTS {
             let evidence = self.bench.run(plan).map_err(|broken| Stop::Error(broken.0))?;
+            self.seconds += plan.duration.seconds();
             let trial = Trial { plan: plan.clone(), evidence };
             if trial.evidence.disturbance.is_none() && !trial.is_whole() {
                 return Err(Stop::Error(
@@ -62,8 +85,7 @@ impl<'a> Trials<'a> {
                 ));
             }
             let Some(reason) = trial.instrument_fault().or_else(|| void(&trial)) else {
-                self.valid.push(trial);
-                return Ok(&self.valid[self.valid.len() - 1]);
+                return Ok(self.valid.push_mut(trial));
             };
             last.clone_from(&reason);
             self.void.push(Void { reason, trial });

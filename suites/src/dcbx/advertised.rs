@@ -8,18 +8,52 @@ use rocecheck_frames::roce;
 use super::DCBX;
 use crate::kit::*;
 
+/// The first wait, in LLDP intervals. Every agent that keeps the profile's interval speaks in it.
+const FIRST_WAIT: f64 = 1.1;
+/// The second is long enough for one frame to be lost, or for an agent that is half as fast.
+const SECOND_WAIT: f64 = 2.2;
+/// How many of its own intervals an agent usually gives as its time to live. Some add a second.
+const HOLD: u32 = 4;
+
+/// Waits a second time unless the first shows DCBX, from agents that seem to keep the interval.
 fn listen(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
-    let mut plan = Plan::new("listening for LLDP", setup.value(keys::LLDP_INTERVAL)?.scaled(2.2));
-    tap_control(&mut plan, &setup.receiver);
-    trials.run(&plan).map(drop)
+    let interval = setup.value(keys::LLDP_INTERVAL)?;
+    let plan = |label: &str, intervals: f64| {
+        let mut plan = Plan::new(label, interval.scaled(intervals));
+        tap_control(&mut plan, &setup.receiver);
+        plan
+    };
+    let first = trials.run(&plan("listening for LLDP", FIRST_WAIT))?;
+    let is_slower = |lldp: &Lldp| f64::from(lldp.time_to_live) > (interval * HOLD).seconds() + 1.0;
+    let heard = || frames(setup, first).map(|(_, lldp)| lldp);
+    if !heard().any(|lldp| has_dcbx(&lldp)) || heard().any(|lldp| is_slower(&lldp)) {
+        trials.run(&plan("listening for longer", SECOND_WAIT))?;
+    }
+    Ok(())
+}
+
+fn frames<'a>(setup: &'a Setup, trial: &'a Trial) -> impl Iterator<Item = (Time, Lldp)> {
+    let incoming = trial.evidence.frames(&setup.receiver.port.name).filter(|(_, frame)| !frame.outgoing);
+    incoming.filter_map(|(at, frame)| Some((at, Lldp::parse(&frame.bytes)?)))
+}
+
+fn has_dcbx(lldp: &Lldp) -> bool {
+    lldp.pfc.is_some() || lldp.ets.is_some() || !lldp.applications.is_empty()
 }
 
 /// The frames heard, each with the number of its agent.
 fn heard(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<Vec<(usize, Lldp)>, Stop> {
-    let [trial] = exactly(trials)?;
-    let frames = trial.evidence.frames(&setup.receiver.port.name).filter(|(_, frame)| !frame.outgoing);
-    let frames: Vec<(Time, Lldp)> =
-        frames.filter_map(|(at, frame)| Some((at, Lldp::parse(&frame.bytes)?))).collect();
+    let (mut frames, mut waited) = (Vec::new(), Time::ZERO);
+    for trial in trials {
+        frames.extend(self::frames(setup, trial).map(|(at, lldp)| (waited + at, lldp)));
+        waited += trial.plan.duration;
+    }
+    let longest = trials.iter().map(|trial| trial.plan.duration).max().unwrap_or_default();
+    findings.note(format!(
+        "An agent that speaks less often than every {longest} may have gone unheard. A greater {} makes the \
+         wait longer.",
+        keys::LLDP_INTERVAL.name
+    ));
     let agents: BTreeSet<_> = frames.iter().map(|(_, lldp)| (&lldp.chassis, &lldp.port)).collect();
     let number =
         |lldp: &Lldp| 1 + agents.iter().take_while(|agent| **agent != (&lldp.chassis, &lldp.port)).count();
@@ -29,7 +63,7 @@ fn heard(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<Vec
         "frames",
         frames.iter().map(|(at, lldp)| (at.seconds(), number(lldp) as f64)),
     ));
-    let doubt = "No LLDP frame came in two intervals. The device may be silent, or the tester's firmware may swallow LLDP.";
+    let doubt = "No LLDP frame came in three intervals. The device may be silent, or the tester's firmware may swallow LLDP.";
     require(!frames.is_empty(), doubt)?;
     Ok(frames.iter().map(|(_, lldp)| (number(lldp), lldp.clone())).collect())
 }
@@ -79,14 +113,15 @@ pub(super) const ADVERTISES_CONFIG: Case = Case {
     id: "dcbx::advertises_config",
     requirement: "The port's PFC, ETS and application TLVs say what its profile says.",
     source: (Level::Configuration, "The qos, ets and dcbx keys"),
-    method: "The receiver listens for two LLDP intervals, and compares every frame that carries DCBX.",
+    method: "The receiver listens for an LLDP interval, and for two more if no DCBX came or a time to live \
+             suggests a slower agent. It compares every frame that carries DCBX.",
     advice: "A willing neighbour will adopt these values. Check which agent speaks for the port, and its settings.",
     needs: &[DCBX],
-    extras: Extras::QUICK,
+    extras: Extras { revision: 2, ..Extras::QUICK },
     experiment: listen,
     judge: |setup, trials, findings| {
         let mut frames = heard(setup, trials, findings)?;
-        frames.retain(|(_, lldp)| lldp.pfc.is_some() || lldp.ets.is_some() || !lldp.applications.is_empty());
+        frames.retain(|(_, lldp)| has_dcbx(lldp));
         if frames.is_empty() {
             return Err(Stop::Fail("The port sends LLDP without any IEEE DCBX TLV.".into()));
         }
@@ -105,10 +140,10 @@ pub(super) const SINGLE_PEER: Case = Case {
     id: "dcbx::single_peer",
     requirement: "One LLDP agent speaks for the port.",
     source: (Level::VendorPractice, "A neighbour that hears two peers stops DCBX"),
-    method: "The receiver listens for two LLDP intervals, and counts the distinct chassis and port IDs.",
+    method: "The receiver listens as for dcbx::advertises_config, and counts the distinct chassis and port IDs.",
     advice: "Turn off either the firmware's LLDP agent or the host's.",
     needs: &[DCBX],
-    extras: Extras::NONE,
+    extras: Extras { revision: 2, ..Extras::NONE },
     experiment: listen,
     judge: |setup, trials, findings| {
         let frames = heard(setup, trials, findings)?;

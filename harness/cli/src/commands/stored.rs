@@ -119,6 +119,7 @@ fn judge_again(old: &CaseResult, stored: StoredTrials, profile: &Profile) -> (Se
             CaseResult {
                 trials: old.trials,
                 repeats: old.repeats,
+                device_seconds: old.device_seconds,
                 wall_seconds: old.wall_seconds,
                 command: with_profile(&old.command, &profile.name),
                 ..new

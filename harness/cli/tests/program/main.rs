@@ -5,6 +5,7 @@ mod blind_instruments;
 mod catalogue;
 mod foreign_lldp;
 mod guest;
+mod listening;
 mod manual;
 mod options;
 mod run_folder;

@@ -47,8 +47,8 @@ fn the_same_profile_gives_every_case_its_old_verdict_and_numbers() {
     for (old, new) in first.results().devices.iter().zip(second.results().devices) {
         for (old, new) in old.cases.iter().zip(new.cases).filter(|(old, _)| old.trials > 0) {
             assert_eq!(
-                (old.verdict, &old.reason, &old.measurements),
-                (new.verdict, &new.reason, &new.measurements)
+                (old.verdict, &old.reason, &old.measurements, old.device_seconds),
+                (new.verdict, &new.reason, &new.measurements, new.device_seconds)
             );
         }
     }

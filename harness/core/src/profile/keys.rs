@@ -170,7 +170,7 @@ keys! {
 
     DCBX: bool = "dcbx.claimed", Shape::Flag, "The port advertises its settings with IEEE DCBX.";
     WILLING: bool = "dcbx.willing", Shape::Flag, "It adopts the PFC priorities of an unwilling peer.";
-    LLDP_INTERVAL: Time = "dcbx.interval", Shape::Number(Seconds, 1.0, 120.0), "The time between its LLDP frames.";
+    LLDP_INTERVAL: Time = "dcbx.interval", Shape::Number(Seconds, 1.0, 120.0), "The time between its LLDP frames; with several agents, the longest.";
 
     PAUSED_SHARE: f64 = "fabric.paused_share", TOLERANCE, "The most of its time that a sender may be paused in a steady incast.";
     FAIRNESS: f64 = "fabric.least_share", Shape::Number(Ratio, 0.0, 1.0), "The least that a flow may get in a steady incast, as a share of the mean.";

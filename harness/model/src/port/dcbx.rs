@@ -17,12 +17,15 @@ pub(super) struct Dcbx {
     mac: Mac,
     willing: bool,
     peer: Option<PfcTlv>,
-    next: Time,
+    /// When its own agent speaks next, and when the second agent of a faulty port does.
+    next: [Time; 2],
 }
 
 impl Dcbx {
     pub(super) fn new(settings: &Settings, link: Link, willing: bool) -> Self {
-        let next = if settings.speaks_dcbx { LLDP_INTERVAL.scaled(link.phase) } else { Time::NEVER };
+        let first = |speaks, phase| if speaks { LLDP_INTERVAL.scaled(phase) } else { Time::NEVER };
+        let has_second = settings.speaks_dcbx && settings.has(Flaw::TwoLldpAgents);
+        let next = [first(settings.speaks_dcbx, link.phase), first(has_second, (link.phase + 0.5).fract())];
         Self { settings: *settings, mac: link.mac, willing, peer: None, next }
     }
 
@@ -41,20 +44,18 @@ impl Dcbx {
     }
 
     pub(super) fn deadline(&self) -> Time {
-        self.next
+        self.next[0].min(self.next[1])
     }
 
-    /// The frames that are due.
-    pub(super) fn speak(&mut self, now: Time) -> Vec<Frame> {
-        if now < self.next {
-            return Vec::new();
+    /// The frame that is due.
+    pub(super) fn speak(&mut self, now: Time) -> Option<Frame> {
+        let agent = self.next.iter().position(|&next| next <= now)?;
+        self.next[agent] += LLDP_INTERVAL;
+        let mut lldp = self.advertisement();
+        if agent == 1 {
+            lldp.chassis = b"\x07firmware".into();
         }
-        self.next += LLDP_INTERVAL;
-        let mut agents = vec![self.advertisement()];
-        if self.settings.has(Flaw::TwoLldpAgents) {
-            agents.push(Lldp { chassis: b"\x07firmware".into(), ..self.advertisement() });
-        }
-        agents.iter().map(|lldp| lldp.emit(self.mac).into()).collect()
+        Some(lldp.emit(self.mac).into())
     }
 
     /// Class 0 is lossy, class 1 is the first lossless priority, and class 2 is strict.
