@@ -1,7 +1,5 @@
 //! What the TOML files that users write have in common: profiles, waivers, NIC files and lab files.
 
-use std::fmt::Display;
-
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -39,17 +37,12 @@ pub fn parse<'a>(text: &'a str, advice: &str) -> Result<DeTable<'a>, Problem> {
     })
 }
 
-/// Refuses a file unless its `format` is one that `is_newest` accepts. `files` names the kind, in the plural.
+/// Refuses a file unless its `format` is `newest`. `files` names the kind, in the plural.
 ///
 /// This comes before any other check, since a later format may have keys that this one lacks.
-pub fn check_format(
-    table: &DeTable<'_>,
-    files: &str,
-    newest: impl Display,
-    is_newest: impl Fn(&Item<'_>) -> bool,
-) -> Result<(), Problem> {
+pub fn check_format(table: &DeTable<'_>, files: &str, newest: u32) -> Result<(), Problem> {
     match table.get("format") {
-        Some(format) if is_newest(format) => Ok(()),
+        Some(format) if number(format.get_ref()) == Some(newest.into()) => Ok(()),
         Some(format) => Err((
             format.span().start,
             format!("this rocecheck reads {files} of format {newest} only; upgrade it, or correct the line"),
@@ -70,4 +63,24 @@ pub fn number_text(value: &DeValue<'_>) -> Option<String> {
 /// A plain number, with or without quotes.
 pub fn number(value: &DeValue<'_>) -> Option<f64> {
     number_text(value)?.trim().parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("1", true)]
+    #[case("1.0", true)]
+    #[case("' 1'", true)]
+    #[case("0x1", true)]
+    #[case("1.5", false)]
+    #[case("2", false)]
+    #[case("true", false)]
+    fn the_format_is_a_number_however_it_is_spelt(#[case] format: &str, #[case] accepted: bool) {
+        let text = format!("format = {format}");
+        assert_eq!(check_format(&parse(&text, "").unwrap(), "files", 1).is_ok(), accepted);
+    }
 }

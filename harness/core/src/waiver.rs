@@ -10,7 +10,7 @@ use crate::record::{CaseResult, Run, Verdict, Waiver, WaiverState};
 use crate::text::{SMALL, advise, decode, suggest};
 
 /// The newest version of the waivers' format.
-const FORMAT: &str = "1";
+const FORMAT: u32 = 1;
 const KEYS: [&str; 5] = ["case", "device", "variant", "reason", "expires"];
 
 /// One `[[waiver]]` table.
@@ -86,9 +86,7 @@ impl Entry {
 fn read(text: &str, known: &[&str]) -> Result<Waivers, Problem> {
     let advice = "waivers are TOML: write key = value, with quotes round text and a date as 2026-01-31";
     let table = document::parse(text, advice)?;
-    document::check_format(&table, "waivers", FORMAT, |format| {
-        text[format.span()].trim_matches(['"', '\'']) == FORMAT
-    })?;
+    document::check_format(&table, "waivers", FORMAT)?;
     let header = "start each waiver with a line [[waiver]]";
     if let Some(key) = table.keys().find(|key| !["format", "waiver"].contains(&key.get_ref().as_ref())) {
         return Err((key.span().start, format!("there is no key {:?} here; {header}", key.get_ref())));

@@ -1,6 +1,6 @@
 //! From TOML to a [`LabFile`].
 
-use rocecheck_core::document::{self, Problem, number};
+use rocecheck_core::document::{self, Problem};
 use rocecheck_core::text::line_of;
 use rocecheck_core::units::{BitRate, Unit};
 use rocecheck_core::way::Way;
@@ -26,9 +26,7 @@ const ACCESS: [&str; 10] = [
 pub fn file(name: &str, text: &str) -> Result<LabFile, Problem> {
     let advice = "a lab file is TOML: write key = value, with quotes round text such as \"100G\"";
     let table = document::parse(text, advice)?;
-    document::check_format(&table, "lab files", FORMAT, |format| {
-        number(format.get_ref()) == Some(FORMAT.into())
-    })?;
+    document::check_format(&table, "lab files", FORMAT)?;
     let top = Fields::new(&table, 0, "a lab file", keys::TOP)?;
     let [hosts, ports] = [top.tables("host", keys::HOST)?, top.tables("port", keys::PORT)?];
     let [switches, cables] = [top.tables("switch", keys::SWITCH)?, top.tables("cable", keys::CABLE)?];

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::Layer;
 use super::layer::read_layer;
-use crate::document::{self, FileError, Problem, number};
+use crate::document::{self, FileError, Problem};
 use crate::text::{advise, decode, read_small};
 
 /// The newest version of the profile format.
-const FORMAT: f64 = 1.0;
+const FORMAT: u32 = 1;
 /// The profile under all others. It claims nothing and holds the default tolerances.
 const BASE: &str = "standards";
 
@@ -119,9 +119,7 @@ impl Source {
     fn layers(name: &str, text: &str, default_base: Option<&str>) -> Result<Self, Problem> {
         let advice = "a profile is TOML: write key = value, with quotes round a value such as \"50us\"";
         let mut table = document::parse(text, advice)?;
-        document::check_format(&table, "profiles", FORMAT, |format| {
-            number(format.get_ref()) == Some(FORMAT)
-        })?;
+        document::check_format(&table, "profiles", FORMAT)?;
         table.remove("format");
         let base = match table.remove("extends") {
             Some(value) => {

@@ -5,7 +5,6 @@ use rocecheck_core::profile::BUILT_IN as PROFILES;
 use rocecheck_core::profile::keys::{self, Shape};
 use rocecheck_core::text::advise;
 use rocecheck_core::units::Unit;
-use toml::de::DeValue;
 
 use super::entry::{Entry, entries};
 use super::family::{Meaning, fill};
@@ -14,7 +13,7 @@ use super::{Family, GENERIC, Setting, Table};
 use crate::snapshot::Metric;
 
 /// The newest version of the format.
-const FORMAT: &str = "1";
+const FORMAT: u32 = 1;
 const MOST_FAMILIES: usize = 64;
 const KEYS: [&str; 15] = [
     "drivers",
@@ -38,10 +37,7 @@ const KEYS: [&str; 15] = [
 pub(super) fn lay(families: &mut Vec<Family>, text: &str) -> Result<(), Problem> {
     let advice = "the file is TOML: write key = value, with quotes round text and round a name with {p}";
     let mut table = document::parse(text, advice)?;
-    document::check_format(&table, "NIC files", FORMAT, |format| match format.get_ref() {
-        DeValue::Integer(whole) => whole.as_str() == FORMAT,
-        other => other.as_str().map(str::trim) == Some(FORMAT),
-    })?;
+    document::check_format(&table, "NIC files", FORMAT)?;
     table.remove("format");
     for entry in entries(&table) {
         let keys = entry.table("[mlx5], with the family's keys under it")?;
