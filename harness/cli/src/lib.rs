@@ -7,6 +7,7 @@ mod lab_job;
 mod output;
 mod publish;
 pub mod runner;
+mod signals;
 pub mod site;
 mod workers;
 

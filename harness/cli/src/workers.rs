@@ -1,11 +1,8 @@
-//! Independent pieces of work on a few threads, and the signals that stop them.
+//! Independent pieces of work on a few threads.
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{fs, io, panic, thread};
-
-use rocecheck_testbed::CancellationToken;
-use tokio::signal::unix::{SignalKind, signal};
+use std::{panic, thread};
 
 /// Does `work` for each of `items`, starting them in order, and gives the results in that order.
 pub fn map<T: Sync, R: Send>(
@@ -26,32 +23,6 @@ pub fn map<T: Sync, R: Send>(
     });
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
-}
-
-/// A token that Ctrl-C, SIGTERM or a hang-up cancels, so that the command can end in good order.
-pub fn cancel_on_signal() -> io::Result<CancellationToken> {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    // Under `nohup` a hang-up means nothing.
-    let spared = ignored.is_some_and(|signals| signals & 1 == 1);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let (mut interrupt, mut terminate, mut hangup) = {
-        let _inside = runtime.enter();
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?)
-    };
-    let token = CancellationToken::new();
-    let cancel = token.clone();
-    thread::Builder::new().spawn(move || {
-        runtime.block_on(async {
-            tokio::select! {
-                _ = interrupt.recv() => cancel.cancel(),
-                _ = terminate.recv() => cancel.cancel(),
-                _ = hangup.recv(), if !spared => cancel.cancel(),
-            }
-        });
-    })?;
-    Ok(token)
 }
 
 #[cfg(test)]

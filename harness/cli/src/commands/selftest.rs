@@ -15,7 +15,7 @@ use crate::arguments::{Format, Selftest, SiteOptions, TestbedName};
 use crate::job::{self, Job};
 use crate::runner::Runner;
 use crate::site::Site;
-use crate::{Failure, output, workers};
+use crate::{Failure, output, signals, workers};
 
 const HEALTHY: &str = "healthy";
 /// The share of a correct device's results that may be inconclusive.
@@ -47,7 +47,7 @@ struct Row {
 
 /// Runs the matrix. The exit code is 1 if any row has a problem.
 pub fn selftest(options: &Selftest, format: Format) -> Result<u8, Failure> {
-    let cancel = workers::cancel_on_signal()?;
+    let cancel = signals::cancellation()?;
     let subjects = subjects(options)?;
 
     let runs: Vec<(usize, u64)> =

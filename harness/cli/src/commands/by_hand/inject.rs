@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::frames::{Crafted, Kind};
 use super::{refusal, rows, values};
 use crate::arguments::Format;
-use crate::{Failure, output, workers};
+use crate::{Failure, output, signals};
 
 const EXIT_CODES: &str = "Exit codes:
   2  nothing could be sent, or sending was cut short
@@ -183,7 +183,7 @@ impl Report<'_> {
 
 /// A flag that Ctrl-C or SIGTERM sets.
 fn abort_on_signal() -> Result<Arc<AtomicBool>, Failure> {
-    let (cancel, flag) = (workers::cancel_on_signal()?, Arc::new(AtomicBool::new(false)));
+    let (cancel, flag) = (signals::cancellation()?, Arc::new(AtomicBool::new(false)));
     let (runtime, raised) = (tokio::runtime::Builder::new_current_thread().build()?, Arc::clone(&flag));
     std::thread::Builder::new().spawn(move || {
         runtime.block_on(cancel.cancelled());

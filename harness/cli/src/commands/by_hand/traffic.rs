@@ -17,7 +17,7 @@ use super::throughput::Throughput;
 use super::{refusal, values};
 use crate::arguments::Format;
 use crate::commands::lab::HostOptions;
-use crate::{Failure, output, workers};
+use crate::{Failure, output, signals};
 
 const EXIT_CODES: &str = "Exit codes:
   2  the QPs could not be set up, or the traffic was cut short
@@ -177,7 +177,7 @@ fn carry_out(rack: &Rack, plan: &Plan) -> Result<(Evidence, f64), Failure> {
 
 /// Runs the traffic, and prints its rate.
 pub fn traffic(arguments: &Traffic, format: Format) -> Result<u8, Failure> {
-    let (plan, cancel) = (arguments.plan(), workers::cancel_on_signal()?);
+    let (plan, cancel) = (arguments.plan(), signals::cancellation()?);
     let intent = Intent::Use { force: arguments.force };
     let rack = Rack::connect(arguments.lab()?, intent, None, cancel.clone()).map_err(Failure)?;
     let ended = carry_out(&rack, &plan);

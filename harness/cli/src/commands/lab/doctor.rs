@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::arguments::Format;
 use crate::job::{self, Item, Job};
-use crate::{Failure, output, workers};
+use crate::{Failure, output, signals};
 
 /// The options of `doctor`.
 #[derive(Debug, Args)]
@@ -43,7 +43,7 @@ struct Locked<'a> {
 }
 
 pub fn doctor(options: &Doctor, format: Format) -> Result<u8, Failure> {
-    let (file, cancel) = (LabFile::load(&options.lab)?, workers::cancel_on_signal()?);
+    let (file, cancel) = (LabFile::load(&options.lab)?, signals::cancellation()?);
     let rack = Rack::connect(file, Intent::Use { force: options.force }, None, cancel).map_err(Failure)?;
     let cases = job::select_cases(&[], false)?;
     let jobs: Vec<Job> = rack

@@ -15,7 +15,7 @@ use rocecheck_reports::{Terminal, findings_text};
 use serde_json::json;
 
 use crate::arguments::Format;
-use crate::{Failure, output, workers};
+use crate::{Failure, output, signals};
 
 /// How hosts that no lab file names are reached.
 #[derive(Clone, Debug, Default, Args)]
@@ -89,7 +89,7 @@ pub fn init(options: &Init, format: Format) -> Result<u8, Failure> {
     {
         return Err(Failure(format!("{} is named twice; name each host once", twice.1.name)));
     }
-    let cancel = workers::cancel_on_signal()?;
+    let cancel = signals::cancellation()?;
     let Draft { text, findings } = draft(&hosts, &Knowledge::built_in(), &cancel);
     let text = text.filter(|_| !cancel.is_cancelled());
     if let Some(text) = &text {

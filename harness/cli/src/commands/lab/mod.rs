@@ -15,7 +15,7 @@ use serde_json::json;
 
 pub use self::init::HostOptions;
 use crate::arguments::Format;
-use crate::{Failure, output, workers};
+use crate::{Failure, output, signals};
 
 /// The commands that prepare a lab and clean up after a crash.
 #[derive(Debug, Subcommand)]
@@ -68,7 +68,7 @@ pub fn run(command: &Command, format: Format) -> Result<u8, Failure> {
         Command::Init(options) => init::init(options, format),
         Command::Doctor(options) => doctor::doctor(options, format),
         Command::Restore { lab } => restore(&LabFile::load(lab)?, format),
-        Command::Agent => Ok(rocecheck_lab::resident::serve(workers::cancel_on_signal()?).map(|()| 0)?),
+        Command::Agent => Ok(rocecheck_lab::resident::serve(signals::cancellation()?).map(|()| 0)?),
         Command::ReferenceNic(ReferenceNic { interface, wire, speed, faults, settings }) => {
             let alterations =
                 Alterations { faults: faults.clone(), settings: settings.clone(), quirks: Vec::new() };
@@ -78,7 +78,7 @@ pub fn run(command: &Command, format: Format) -> Result<u8, Failure> {
 }
 
 fn restore(file: &LabFile, format: Format) -> Result<u8, Failure> {
-    let findings = rocecheck_lab::restore(file, &workers::cancel_on_signal()?);
+    let findings = rocecheck_lab::restore(file, &signals::cancellation()?);
     let unfinished = findings.iter().any(Finding::is_problem);
     let last = match (unfinished, findings.is_empty()) {
         (true, _) => "\nThe lab may not be as it was.",

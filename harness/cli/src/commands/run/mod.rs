@@ -22,7 +22,7 @@ use crate::arguments::{Format, Run};
 use crate::job::{self, Job};
 use crate::publish::Publisher;
 use crate::site::Site;
-use crate::{Failure, output, workers};
+use crate::{Failure, output, signals};
 
 /// Where runs go unless `--out` says otherwise.
 const RUNS: &str = "rocecheck-runs";
@@ -35,7 +35,7 @@ pub fn run(given: &Run, format: Format) -> Result<u8, Failure> {
     let publisher = Publisher::new(&options.publish)?;
     job::check_filters(&options)?;
 
-    let cancel = workers::cancel_on_signal()?;
+    let cancel = signals::cancellation()?;
     let mut site = Site::for_run(&options, &cancel)?;
     if options.dry_run {
         return dry::show(&site, &Job::for_run(&options, &site)?, format);
@@ -67,6 +67,7 @@ fn test(
             .chain(&rocecheck_lab::doctor::settings(rack))
             .for_each(|found| tell("warning", found));
         rack.prove(&jobs.iter().flat_map(Job::injectors).collect::<Vec<_>>());
+        // The proofs change what the testers can do, and so which cases run.
         jobs = Job::for_run(options, site)?;
     }
     let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
