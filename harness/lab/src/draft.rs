@@ -9,7 +9,7 @@ use rocecheck_core::text::printable;
 use rocecheck_core::units::BitRate;
 use rocecheck_core::way::Way;
 use rocecheck_devices::nic::Knowledge;
-use rocecheck_devices::snapshot::PortState;
+use rocecheck_devices::snapshot::{Directory, PortState};
 use rocecheck_labfile::{FORMAT, Host};
 use rocecheck_testbed::CancellationToken;
 
@@ -140,16 +140,6 @@ impl Entry<'_> {
         let (address, length) = self.address;
         (address.to_bits().checked_shr(32 - length).unwrap_or(0), length)
     }
-
-    /// Whether an LLDP neighbour of `other` is this port.
-    fn is_heard_by(&self, other: &Self) -> bool {
-        let mac = self.port.interface.mac.map(|mac| mac.to_string());
-        other.state.neighbours.iter().any(|heard| {
-            let by_name = heard.system == self.host.1.node.system_name
-                && heard.port.as_deref() == Some(self.port.interface.physical());
-            by_name || (mac.is_some() && heard.port.as_ref().map(|port| port.to_lowercase()) == mac)
-        })
-    }
 }
 
 fn port_table(entry: &Entry<'_>, knowledge: &Knowledge) -> String {
@@ -189,10 +179,15 @@ fn cables(entries: &[Entry<'_>], findings: &mut Vec<Finding>) -> String {
         }
     };
     let mut unheard: BTreeMap<_, Vec<&Entry<'_>>> = BTreeMap::new();
+    let mut directory = Directory::default();
     for (place, entry) in entries.iter().enumerate() {
-        let facing = entries.iter().position(|other| {
-            other.name != entry.name && (other.is_heard_by(entry) || entry.is_heard_by(other))
-        });
+        directory.add_above(&entry.host.1.node, entry.state, Some(entry.port.interface.physical()), place);
+    }
+    let hears = |near: usize, far: usize| {
+        near != far && entries[near].state.neighbours.iter().any(|heard| directory.find(heard) == Some(far))
+    };
+    for (place, entry) in entries.iter().enumerate() {
+        let facing = (0..entries.len()).find(|&other| hears(place, other) || hears(other, place));
         let heard = entry
             .state
             .neighbours

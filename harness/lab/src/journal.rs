@@ -10,10 +10,12 @@ use nix::sys::statvfs::statvfs;
 use nix::unistd::{geteuid, gethostname};
 use rocecheck_core::store::write_atomically;
 use rocecheck_core::text::file_name;
+use rocecheck_frames::pfc::Pfc;
 use rocecheck_labfile::Change;
+use rocecheck_wire::{self as wire, Injector, Interface};
 use serde::{Deserialize, Serialize};
 
-use crate::{link_socket, shell};
+use crate::shell;
 
 /// The version of a journal's file.
 const FORMAT: u32 = 1;
@@ -103,7 +105,7 @@ impl Journal {
         let mut done = Vec::new();
         // A link that is down or gone has nothing paused.
         if let Some((netdev, priorities)) = self.entry.paused.take()
-            && link_socket::resume(&netdev, priorities).is_ok()
+            && resume(&netdev, priorities).is_ok()
         {
             done.push(format!("resumed what {netdev} had paused"));
         }
@@ -143,6 +145,13 @@ pub fn is_full(folder: &Path, bytes: u64) -> bool {
         // One that is only memory may have no size at all.
         disk.blocks() > 0 && blocks.saturating_mul(disk.fragment_size()) < bytes
     })
+}
+
+/// Tells the peer of `netdev` to resume `priorities`. A socket's frame leaves even if it is closed at once.
+fn resume(netdev: &str, priorities: u8) -> wire::Result<()> {
+    let interface = Interface::find(netdev)?;
+    let frame = Pfc { enable: priorities, quanta: [0; 8] }.emit(interface.mac());
+    Injector::open(&interface, &[wire::Path::Socket])?.send(&frame)
 }
 
 #[cfg(test)]

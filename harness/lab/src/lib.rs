@@ -8,7 +8,6 @@ pub mod draft;
 pub mod guard;
 mod journal;
 mod launch;
-mod link_socket;
 mod messages;
 mod observer;
 mod rack;

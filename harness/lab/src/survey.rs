@@ -9,15 +9,15 @@ use rdma_shim::Context;
 use rocecheck_core::advice::Finding;
 use rocecheck_devices::snapshot::Node;
 use rocecheck_host::{Host, Interface};
+use rocecheck_testbed::agent;
 use rocecheck_testbed::protocol::{self, GREETING};
-use rocecheck_testbed::{agent, sys};
-use rocecheck_wire::{Choice, Path};
+use rocecheck_wire::{Choice, Path, run_in_real_time};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::Journal;
 use crate::messages::{Answer, Json};
 use crate::reference_nic::{self, Description};
-use crate::{guard, link_socket, trouble};
+use crate::{guard, trouble};
 
 /// The bit of `CAP_IPC_LOCK`, with which no limit on locked memory applies.
 const MAY_LOCK_MEMORY: u64 = 1 << 14;
@@ -110,8 +110,8 @@ pub(crate) fn take(host: &Host, interfaces: Vec<String>, claimed: Option<&str>) 
     Survey {
         ports: interfaces.iter().map(port).collect(),
         node: host.node(&interfaces),
-        raw_sockets: link_socket::open("lo", link_socket::NOTHING).is_ok(),
-        real_time: thread::spawn(|| sys::run_in_real_time(agent::PRIORITY).is_ok()).join().unwrap_or(false),
+        raw_sockets: rocecheck_wire::Interface::is_permitted(),
+        real_time: thread::spawn(|| run_in_real_time(agent::PRIORITY).is_ok()).join().unwrap_or(false),
         memlock: memlock.filter(|bytes| !unlimited && *bytes != RLIM_INFINITY),
         cores: thread::available_parallelism().map_or(1, Into::into),
         far_nodes: far_nodes(field("Cpus_allowed_list:")),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rocecheck_core::advice::Severity::Warning;
-use rocecheck_devices::snapshot::{ALIAS, Node};
+use rocecheck_devices::snapshot::{Directory, Node};
 
 use crate::cable;
 use crate::checks::ends;
@@ -18,12 +18,6 @@ pub(crate) fn is_chosen(end: End<'_>, only: &[String]) -> bool {
     only.is_empty() || end.is_host() || end.is_profile() || only.contains(&end.port.name)
 }
 
-/// A host's name without its domain, which LLDP agents give or leave out as they please.
-fn short(name: &str) -> String {
-    let is_address = name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    if is_address { name } else { name.split('.').next().unwrap_or(name) }.to_lowercase()
-}
-
 /// Checks each cable that LLDP shows, and gives the ports that have one.
 pub(crate) fn cables<'a>(nodes: &'a [Node], only: &[String], report: &mut Report) -> BTreeSet<Place<'a>> {
     let all: Vec<(usize, End<'_>)> = nodes
@@ -31,22 +25,14 @@ pub(crate) fn cables<'a>(nodes: &'a [Node], only: &[String], report: &mut Report
         .enumerate()
         .flat_map(|(at, node)| ends(node).into_iter().map(move |end| (at, end)))
         .collect();
-    let (mut by_mac, mut by_name) = (BTreeMap::new(), BTreeMap::new());
-    for &(at, end) in &all {
-        by_mac.extend(end.port.mac.map(|mac| (mac.to_string(), (at, end))));
-        for system in end.node.system_name.iter().chain([&end.node.name]) {
-            let ids = end.port.facts.get(ALIAS).into_iter().chain([&end.port.name]);
-            by_name.extend(ids.map(|id| ((short(system), id.clone()), (at, end))));
-        }
+    let mut directory = Directory::default();
+    for (place, (_, end)) in all.iter().enumerate() {
+        directory.add(end.node, end.port, place);
     }
     let mut seen = BTreeSet::new();
     for &near in &all {
-        for heard in &near.1.port.neighbours {
-            let Some(id) = &heard.port else { continue };
-            let of_system =
-                heard.system.as_ref().and_then(|system| by_name.get(&(short(system), id.clone())));
-            let Some(&far) = of_system.or_else(|| by_mac.get(&id.to_lowercase())) else { continue };
-            let mut pair = [near, far];
+        for far in near.1.port.neighbours.iter().filter_map(|heard| directory.find(heard)) {
+            let mut pair = [near, all[far]];
             pair.sort_by_key(|(at, end)| (!end.is_host(), *at, &end.port.name));
             let [first, second] = pair.map(|(at, end)| (at, end.port.name.as_str()));
             let ends = pair.map(|(_, end)| end);

@@ -5,6 +5,6 @@ pub mod carrier;
 mod link;
 pub mod protocol;
 pub mod softroce;
-pub mod sys;
+mod sys;
 
 pub use tokio_util::sync::CancellationToken;

@@ -5,7 +5,6 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 
 use nix::errno::Errno;
-pub use rocecheck_wire::{accept_address, leave_real_time, run_in_real_time};
 
 /// Turns an open `/dev/net/tun` into the TAP device `name`, which then carries bare Ethernet frames.
 pub fn attach_tap(tun: impl AsFd, name: &str) -> io::Result<()> {

@@ -1,8 +1,10 @@
 //! A network interface, and the ways to it.
 
 use std::fmt;
+use std::fs::File;
 use std::os::fd::OwnedFd;
 
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use rdma_shim::{Clock, Context, Cq, Pd};
 use rocecheck_frames::Mac;
 use serde::{Deserialize, Serialize};
@@ -13,6 +15,9 @@ use crate::{Injector, Sniffer};
 
 /// Bytes of a frame beyond the MTU: the Ethernet header and two VLAN tags.
 const FRAMING: usize = 22;
+/// `PACKET_MR_MULTICAST` and `PACKET_MR_UNICAST` of `linux/if_packet.h`.
+const MULTICAST: u16 = 0;
+const UNICAST: u16 = 3;
 
 /// A way for frames to pass between this process and a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -125,6 +130,21 @@ impl Interface {
         }
     }
 
+    /// A packet socket that never blocks, for the frames of `ethertype`, also those sent to `addresses`.
+    /// Each read or write is a frame.
+    pub fn socket_for(&self, ethertype: u16, addresses: &[Mac]) -> Result<File> {
+        let socket = Self::packet_socket()?;
+        self.bind(&socket, ethertype)?;
+        self.accept(&socket, addresses)?;
+        fcntl(&socket, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).doing("keep a socket from blocking")?;
+        Ok(socket.into())
+    }
+
+    /// Whether this process has the right to open packet sockets.
+    pub fn is_permitted() -> bool {
+        Self::packet_socket().is_ok()
+    }
+
     pub(crate) fn index(&self) -> u32 {
         self.link.index
     }
@@ -151,6 +171,18 @@ impl Interface {
             ..Plain::zeroed()
         };
         sys::bind(socket, &address).doing(&format!("bind a packet socket to {}", self.name))
+    }
+
+    /// Has it accept frames for `addresses` too, for as long as the packet socket `socket` lives.
+    pub(crate) fn accept(&self, socket: &OwnedFd, addresses: &[Mac]) -> Result<()> {
+        addresses.iter().try_for_each(|mac| {
+            let (mr_ifindex, mr_type) =
+                (self.index().cast_signed(), if mac.0[0] & 1 == 1 { MULTICAST } else { UNICAST });
+            let mut request = libc::packet_mreq { mr_ifindex, mr_type, mr_alen: 6, mr_address: [0; 8] };
+            request.mr_address[..6].copy_from_slice(&mac.0);
+            sys::set_option(socket, libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, &request)
+                .doing(&format!("listen for {mac}"))
+        })
     }
 }
 

@@ -18,5 +18,5 @@ pub use injector::Injector;
 pub use interface::{Capabilities, Choice, Interface, Path};
 pub use relief::{MOST_TIMES, Relief, Sent};
 pub use scheduling::{PRIORITY, SpareCore, leave_real_time, run_in_real_time};
-pub use sniffer::{Frame, Sniffer, accept_address, keep_timestamps_on};
+pub use sniffer::{Frame, Sniffer, keep_timestamps_on};
 pub use storm::{Held, LONGEST_STORM, Storm};

@@ -21,9 +21,6 @@ const BUFFER: usize = 32 << 20;
 const MOST_BUFFERS: usize = 8192;
 /// The most frames that one read takes from a socket.
 const MOST_READ: usize = 4096;
-/// `PACKET_MR_MULTICAST` and `PACKET_MR_UNICAST` of `linux/if_packet.h`.
-const MULTICAST: u16 = 0;
-const UNICAST: u16 = 3;
 
 /// A captured frame.
 #[derive(Clone, Copy, Debug)]
@@ -134,19 +131,7 @@ impl AsFd for Sniffer {
 
 fn accept(interface: &Interface, addresses: &[Mac]) -> Result<OwnedFd> {
     let socket = Interface::packet_socket()?;
-    for mac in addresses {
-        accept_address(&socket, interface.index() as usize, mac.0).doing(&format!("listen for {mac}"))?;
-    }
-    Ok(socket)
-}
-
-/// Makes the interface with this index accept frames for `mac`, for as long as the packet socket is open.
-pub fn accept_address(socket: impl AsFd, interface: usize, mac: [u8; 6]) -> io::Result<()> {
-    let mr_type = if mac[0] & 1 == 1 { MULTICAST } else { UNICAST };
-    let mut request =
-        libc::packet_mreq { mr_ifindex: interface as i32, mr_type, mr_alen: 6, mr_address: [0; 8] };
-    request.mr_address[..6].copy_from_slice(&mac);
-    Ok(sys::set_option(socket, libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, &request)?)
+    interface.accept(&socket, addresses).map(|()| socket)
 }
 
 /// Nanoseconds of the real-time clock, on which the kernel stamps frames.

@@ -3,6 +3,7 @@
 //! Whatever was not read is absent: missing is never zero, and never "off".
 
 mod metric;
+mod neighbour;
 mod qos;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use rocecheck_frames::Mac;
 use serde::{Deserialize, Serialize};
 
 pub use self::metric::{Metric, Reading};
+pub use self::neighbour::{Directory, Neighbour};
 pub use self::qos::*;
 
 /// The version of a stored snapshot.
@@ -108,22 +110,6 @@ impl PortState {
         let found = self.readings.iter().filter(|read| read.metric == metric && read.priority == priority);
         found.map(|reading| reading.value).reduce(u64::saturating_add)
     }
-}
-
-/// An LLDP agent at the other end of a cable.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Neighbour {
-    /// Its system's name.
-    pub system: Option<String>,
-    /// Its chassis id.
-    pub chassis: Option<String>,
-    /// Its port id: an interface's name, or a MAC address.
-    pub port: Option<String>,
-    /// The priorities that it advertises PFC for.
-    pub pfc: Option<Vec<u8>>,
-    /// Whether it advertises that it takes its peer's settings.
-    pub willing: Option<bool>,
 }
 
 /// What a transceiver measures, in dBm.

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use rocecheck_core::advice::Finding;
 use rocecheck_core::profile::keys;
-use rocecheck_devices::snapshot::{ALIAS, Neighbour, Node, PortState};
+use rocecheck_devices::snapshot::{Neighbour, Node, PortState};
 use rocecheck_labfile::{Cable, End, Port};
 
 use super::{note, warning};
@@ -84,47 +84,25 @@ fn cable(rack: &Rack, cable: &Cable) -> Vec<Finding> {
     }
     if let [Some((one_node, one)), Some((other_node, other))] = &states {
         let dscp = cable.ends.iter().find_map(|end| match end {
-            End::Port(name) => rack.profile(name).get(keys::DSCP),
+            End::Port(name) => rack.profile(name)?.get(keys::DSCP),
             End::Switch(..) => None,
         });
-        let ends = [
-            rocecheck_lint::End { node: one_node, port: one },
-            rocecheck_lint::End { node: other_node, port: other },
-        ];
-        let [one, other] = ends;
-        findings.extend(rocecheck_lint::cable(one, other, dscp));
+        let end = |node, port| rocecheck_lint::End { node, port };
+        findings.extend(rocecheck_lint::cable(end(one_node, one), end(other_node, other), dscp));
     }
     findings
 }
 
 /// Whether `heard` is the declared `end`; `None` if too little is known of that to tell.
 fn is_same(heard: &Neighbour, end: &End, state: Option<&(Node, PortState)>) -> Option<bool> {
-    let short = |name: &str| name.split('.').next().unwrap_or(name).to_lowercase();
-    let mut ports = Vec::new();
-    if let End::Switch(_, port) = end {
-        ports.extend(port.clone());
-    }
-    if let Some((node, port)) = state {
-        let mac = port.mac.map(|mac| mac.to_string());
-        if mac.is_some() && heard.port.as_ref().map(|port| port.to_lowercase()) == mac {
-            return Some(true);
+    match (state, end) {
+        (Some((node, port)), _) => heard.is(node, port),
+        // A black box may know its port by another name, so a name can only confirm.
+        (None, End::Switch(_, port)) => {
+            port.as_ref()?.eq_ignore_ascii_case(heard.port.as_ref()?).then_some(true)
         }
-        if heard
-            .system
-            .as_deref()
-            .zip(node.system_name.as_deref())
-            .is_some_and(|(heard, own)| short(heard) != short(own))
-        {
-            return Some(false);
-        }
-        // The part before a dot is the port under a VLAN.
-        ports
-            .extend([port.name.clone(), short(&port.name)].into_iter().chain(port.facts.get(ALIAS).cloned()));
+        (None, End::Port(_)) => None,
     }
-    let heard = heard.port.as_ref().filter(|_| !ports.is_empty())?;
-    let named = ports.iter().any(|port| port.eq_ignore_ascii_case(heard));
-    // A black box may know its port by another name.
-    (named || state.is_some()).then_some(named)
 }
 
 /// A phantom peer and a partner must lie in the port's subnet, or be reached through its router.

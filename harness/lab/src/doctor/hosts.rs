@@ -62,7 +62,7 @@ pub fn vendor_fix(rack: &Rack, port: &str, fix: Fix) -> String {
     let Some(found) = rack.member(port).and_then(|member| member.found.as_ref()) else {
         return String::new();
     };
-    let dscp = rack.profile(port).get(keys::DSCP).unwrap_or_default();
+    let dscp = rack.profile(port).and_then(|profile| profile.get(keys::DSCP)).unwrap_or_default();
     let (interface, device) = (found.survey.interface.physical(), &found.rdma.device);
     rack.family(found).fix(fix, &Subject { interface, device, priority: rack.priority(port), dscp })
 }
@@ -124,7 +124,7 @@ fn nic(rack: &Rack, port: &Port, found: &Found, host: &Survey) -> Vec<Finding> {
 pub fn settings(rack: &Rack) -> Vec<Finding> {
     let by_tag = rack.file.ports.iter().zip(&rack.members).filter(|(port, member)| {
         member.found.as_ref().is_some_and(|found| found.state.qos.trust == Some(Trust::Pcp))
-            && rack.profile(&port.name).claims(keys::PFC)
+            && rack.profile(&port.name).is_some_and(|profile| profile.claims(keys::PFC))
     });
     let mistrust = |(Port { name, .. }, _): (&Port, _)| {
         let message = format!(
@@ -139,7 +139,7 @@ fn drift(rack: &Rack) -> Vec<Finding> {
     let ports = rack.file.ports.iter().map(|port| (&port.name, &port.judged.expect));
     let all = ports.chain(rack.file.switches.iter().map(|switch| (&switch.name, &switch.judged.expect)));
     let drifted = |(name, expected): (&String, &Layer)| {
-        let now = &rack.devices.get(name)?.0.configuration;
+        let now = &rack.devices.get(name)?.device.configuration;
         let changed =
             || expected.iter().filter(|(key, value)| now.get(*key).is_some_and(|now| now != *value));
         let list = |layer: Layer| write_layer(&layer).lines().collect::<Vec<_>>().join(", ");

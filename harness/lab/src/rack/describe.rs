@@ -9,7 +9,7 @@ use rocecheck_core::record::{Kind, Provenance};
 use rocecheck_core::units::{BitRate, Time};
 use rocecheck_devices::lab_terms;
 use rocecheck_devices::nic::{Family, QpType};
-use rocecheck_devices::snapshot::{PortState, Trust};
+use rocecheck_devices::snapshot::{PortState, Reading, Trust};
 use rocecheck_labfile::{self as labfile, End, Judged};
 
 use super::{Found, Rack, instruments};
@@ -20,6 +20,22 @@ use crate::trouble;
 /// The time that a signal takes through a metre of cable, and the length unless the file gives one.
 const PER_METRE: Time = Time::ns(5);
 const METRES: f64 = 3.0;
+
+/// A device, and what it is judged against.
+pub struct Described {
+    pub device: Device,
+    pub source: Source,
+    /// The source with the device's own settings. Where the two conflict it is empty, and planning says why.
+    pub profile: Profile,
+}
+
+impl Described {
+    fn new(mut device: Device, source: Source, readings: &[Reading]) -> Self {
+        let profile = Profile::resolve(&source, &device.configuration).unwrap_or_default();
+        device.counters.extend(lab_terms::counters(readings, priority(&profile)).into_keys());
+        Self { device, source, profile }
+    }
+}
 
 /// A NIC's settings in a profile's terms. `dscp` is that of its lossless class, if the user names one.
 pub fn configuration(port: &PortSurvey, state: &PortState, dscp: Option<u8>) -> Layer {
@@ -73,15 +89,13 @@ impl Rack {
             let profile = spec.access.as_ref().map_or("lossless", |access| access.system.profile());
             let device = blank(&spec.name, Kind::Switch, profile);
             let source = source(&device, &spec.judged)?;
-            let device = self.describe_switch(device, &source);
-            self.devices.insert(spec.name.clone(), (device, source));
+            self.devices.insert(spec.name.clone(), self.describe_switch(device, source));
         }
         for (spec, member) in self.file.ports.iter().zip(&self.members) {
             let profile = member.found.as_ref().map_or("standards", |found| &self.family(found).profile);
             let device = blank(&spec.name, Kind::Nic, profile);
             let source = source(&device, &spec.judged)?;
-            let device = self.describe_nic(device, spec, &source);
-            self.devices.insert(spec.name.clone(), (device, source));
+            self.devices.insert(spec.name.clone(), self.describe_nic(device, spec, source));
         }
         let ports: Vec<Port> = self.file.ports.iter().filter_map(|spec| self.port(spec)).collect();
         let plug = |end: &End| match end {
@@ -95,7 +109,8 @@ impl Rack {
             Some(Cable { ends, speed, delay: PER_METRE.scaled(cable.metres.unwrap_or(METRES)) })
         };
         let cables = self.file.cables.iter().filter_map(cable).collect();
-        let devices = self.file.tested().filter_map(|name| Some(self.devices.get(name)?.0.clone())).collect();
+        let devices =
+            self.file.tested().filter_map(|name| Some(self.devices.get(name)?.device.clone())).collect();
         self.lab = Lab { ports, cables, devices, skew: self.lab.skew };
         Ok(())
     }
@@ -177,31 +192,29 @@ impl Rack {
         })
     }
 
-    fn describe_nic(&self, mut device: Device, spec: &labfile::Port, source: &Source) -> Device {
+    fn describe_nic(&self, mut device: Device, spec: &labfile::Port, source: Source) -> Described {
         device
             .facts
             .extend([("Host".into(), spec.host.clone()), ("Interface".into(), spec.interface.clone())]);
         let member = self.member(&spec.name);
         let Some((found, host)) = member.and_then(|member| member.found.as_ref().zip(member.survey.as_ref()))
         else {
-            return device;
+            return Described::new(device, source, &[]);
         };
         let family = self.family(found);
         device.facts.extend(host.node.facts.clone().into_iter().chain(found.state.facts.clone()));
         device.facts.extend(self.speed_of(&spec.name).map(|speed| ("Link speed".into(), speed.to_string())));
-        device.configuration = configuration(&found.survey, &found.state, named_dscp(source));
+        device.configuration = configuration(&found.survey, &found.state, named_dscp(&source));
         if let Some(switch) = self.file.switch_of(&spec.name) {
             device
                 .facts
                 .insert("Tested through".into(), format!("{switch}, whose faults would show as this NIC's"));
-            let theirs = self.profile(switch);
-            device.configuration.extend(theirs.get(keys::XOFF).map(|bytes| keys::XOFF.set(bytes)));
-            device
-                .configuration
-                .extend(theirs.get(keys::DETECTION_TIME).map(|time| keys::DETECTION_TIME.set(time)));
+            if let Some(theirs) = self.profile(switch) {
+                let detection = theirs.get(keys::DETECTION_TIME).map(|time| keys::DETECTION_TIME.set(time));
+                let xoff = theirs.get(keys::XOFF).map(|bytes| keys::XOFF.set(bytes));
+                device.configuration.extend(xoff.into_iter().chain(detection));
+            }
         }
-        device.counters =
-            lab_terms::counters(&found.state.readings, priority(&device, source)).into_keys().collect();
         device.counter_age = Time::from_seconds(family.counter_age);
 
         let transport = "Verbs, QPs and the RoCE transport: Linux's rdma_rxe";
@@ -230,12 +243,14 @@ impl Rack {
         device.provenance.statement = statement.into();
         device.provenance.real = [real, "The injected frames and the captures"].map(String::from).into();
         self.note_stand_ins(&mut device);
-        device
+        // The reference NIC names its counters itself.
+        let readings = if found.survey.reference.is_some() { &[][..] } else { &found.state.readings };
+        Described::new(device, source, readings)
     }
 
-    fn describe_switch(&self, mut device: Device, source: &Source) -> Device {
+    fn describe_switch(&self, mut device: Device, source: Source) -> Described {
         let Some(switch) = self.switch(&device.name).filter(|switch| switch.trouble.is_none()) else {
-            return device;
+            return Described::new(device, source, &[]);
         };
         device.provenance.statement = match &switch.node {
             Some(_) => "This switch ran in a lab. Its settings and counters were read from it.",
@@ -246,17 +261,17 @@ impl Rack {
         .into();
         device.provenance.real =
             ["What lies between the hosts", "The injected frames and the captures"].map(String::from).into();
+        let mut readings = &[][..];
         if let Some(node) = &switch.node {
             device.facts.extend(node.facts.clone());
             if let Some(state) = self.file.faced_by(&device.name).iter().find_map(|(_, own)| node.port(own)) {
                 device.facts.extend(state.speed.map(|speed| ("Link speed".into(), speed.to_string())));
-                device.configuration = lab_terms::configuration_for(state, Kind::Switch, named_dscp(source));
-                device.counters =
-                    lab_terms::counters(&state.readings, priority(&device, source)).into_keys().collect();
+                device.configuration = lab_terms::configuration_for(state, Kind::Switch, named_dscp(&source));
+                readings = &state.readings;
             }
         }
         self.note_stand_ins(&mut device);
-        device
+        Described::new(device, source, readings)
     }
 
     /// Names what is not hardware on the ports that take part in the tests of `device`.
@@ -292,8 +307,7 @@ impl Rack {
     }
 }
 
-/// The lossless priority of `device`.
-pub(super) fn priority(device: &Device, source: &Source) -> u8 {
-    let profile = Profile::resolve(source, &device.configuration).unwrap_or_default();
+/// The lossless priority.
+pub(super) fn priority(profile: &Profile) -> u8 {
     profile.get(keys::PRIORITY).map_or(0, u8::from)
 }

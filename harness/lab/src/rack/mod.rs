@@ -19,7 +19,7 @@ use rocecheck_devices::nic::Knowledge;
 use rocecheck_labfile::{End, Judged, LabFile};
 use rocecheck_testbed::CancellationToken;
 
-pub(crate) use self::describe::configuration;
+pub(crate) use self::describe::{Described, configuration};
 pub(crate) use self::member::{Found, Member};
 pub(crate) use self::switch::{Switch, undo as undo_switch};
 use crate::side_by_side;
@@ -55,8 +55,8 @@ pub struct Rack {
     pub(crate) switches: Vec<Switch>,
     /// The ports that can be used, and the devices that get a report.
     lab: Lab,
-    /// Every device, also those that only serve, and what it is judged against.
-    pub(crate) devices: BTreeMap<String, (Device, Source)>,
+    /// Every device, also those that only serve.
+    pub(crate) devices: BTreeMap<String, Described>,
     intent: Intent,
     cancel: CancellationToken,
 }
@@ -131,18 +131,16 @@ impl Rack {
 
     /// What `device` is judged against.
     pub fn source(&self, device: &str) -> Option<&Source> {
-        self.devices.get(device).map(|(_, source)| source)
+        self.devices.get(device).map(|described| &described.source)
     }
 
-    pub(crate) fn profile(&self, device: &str) -> Profile {
-        let resolve =
-            |(device, source): &(Device, Source)| Profile::resolve(source, &device.configuration).ok();
-        self.devices.get(device).and_then(resolve).unwrap_or_default()
+    pub(crate) fn profile(&self, device: &str) -> Option<&Profile> {
+        self.devices.get(device).map(|described| &described.profile)
     }
 
     /// The lossless priority of `device`.
     pub(crate) fn priority(&self, device: &str) -> u8 {
-        self.devices.get(device).map_or(0, |(device, source)| describe::priority(device, source))
+        self.profile(device).map_or(0, describe::priority)
     }
 
     pub(crate) fn member(&self, port: &str) -> Option<&Member> {

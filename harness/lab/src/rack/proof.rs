@@ -8,7 +8,7 @@ use rocecheck_core::roles::{Role, Setup};
 use rocecheck_core::testbed::Bench;
 use rocecheck_suites::checks;
 
-use super::{Rack, bench};
+use super::{Described, Rack, bench};
 use crate::side_by_side;
 
 impl Rack {
@@ -41,10 +41,10 @@ impl Rack {
     ) -> Option<Result<T, Stop>> {
         let partner = self.partner(tester)?;
         let name = self.file.switch_of(tester).filter(|_| far_end).map_or(partner, String::as_str);
-        let (device, _) = self.devices.get(name)?;
+        let Described { device, profile, .. } = self.devices.get(name)?;
         let setup = Setup {
             kind: device.kind,
-            profile: self.profile(name),
+            profile: profile.clone(),
             ip: IpVersion::Ipv4,
             sender: self.role(partner)?,
             others: Vec::new(),
@@ -63,7 +63,10 @@ impl Rack {
         let partner = self.partner(tester).filter(|_| self.file.switch_of(tester).is_none());
         let would_notice = |name: &str| {
             self.lab.port(name).is_some_and(|port| port.instruments.sight == Sight::Wire)
-                || self.devices.get(name).is_some_and(|(nic, _)| nic.counters.contains(&Counter::PfcReceived))
+                || self
+                    .devices
+                    .get(name)
+                    .is_some_and(|nic| nic.device.counters.contains(&Counter::PfcReceived))
         };
         let missed = pfc == Some(None) && partner.is_some_and(would_notice);
         let echo = (!instruments.phantoms.is_empty()).then(|| self.check(tester, false, checks::echo)?.ok());

@@ -1,5 +1,6 @@
 //! Answers ARP for a port's phantom peers, so that no host's neighbour table must be changed.
 
+use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr};
@@ -15,9 +16,9 @@ use rocecheck_core::advice::Finding;
 use rocecheck_core::lab::Port;
 use rocecheck_frames::{MIN_FRAME, Mac};
 use rocecheck_testbed::agent::Abort;
-use rocecheck_testbed::sys;
+use rocecheck_wire::Interface;
 
-use crate::{link_socket, trouble};
+use crate::trouble;
 
 const ETHERNET_HEADER: usize = 14;
 const EVERYBODY: Mac = Mac([0xFF; 6]);
@@ -43,22 +44,22 @@ impl Responder {
         if phantoms.is_empty() {
             return Ok(None);
         }
-        let broken = |error: io::Error| {
+        let refused = |error: &dyn Error| {
             trouble(
                 "phantom",
                 format!("ARP cannot be answered on {}: {error}.", port.netdev),
                 "Check the link, or remove `phantoms`.",
             )
         };
-        let (mut socket, link) = link_socket::open(&port.netdev, EtherTypes::Arp.0).map_err(broken)?;
+        let broken = |error: io::Error| refused(&error);
+        let macs: Vec<Mac> = phantoms.iter().map(|&(mac, _)| mac).collect();
+        let opened =
+            Interface::find(&port.netdev).and_then(|found| found.socket_for(EtherTypes::Arp.0, &macs));
+        let mut socket = opened.map_err(|error| refused(&error))?;
         if let Some((mac, ip)) = owner(&mut socket, port.mac, &phantoms).map_err(broken)? {
             let message = format!("The phantom address {ip} belongs to {mac}.");
             return Err(trouble("phantom_in_use", message, "Put a free address into `phantoms`."));
         }
-        phantoms
-            .iter()
-            .try_for_each(|(mac, _)| sys::accept_address(&socket, link.ifindex(), mac.0))
-            .map_err(broken)?;
         let stop = Arc::new(Abort::new().map_err(broken)?);
         let stopped = stop.clone();
         let thread =

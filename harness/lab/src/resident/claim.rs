@@ -6,7 +6,6 @@ use rocecheck_host::Host;
 use rocecheck_labfile::Change;
 use rocecheck_testbed::agent::Agent;
 use rocecheck_testbed::protocol::{Reply, Request};
-use rocecheck_testbed::sys;
 
 use super::arp::Responder;
 use super::outside::Holds;
@@ -92,7 +91,7 @@ impl Claim {
         let mut rig = HostRig::new(equipment, host, stream, duties);
         let mut reply = agent.answer(request, &mut rig);
         // Commands that start from this thread must not inherit the timed loop's priority.
-        let _ = sys::leave_real_time();
+        let _ = rocecheck_wire::leave_real_time();
         if let Reply::Finished(evidence) = &mut reply {
             rig.add_to(evidence);
             // On a full disk the note stays, which does no harm.

@@ -9,9 +9,9 @@ use std::thread;
 use std::time::Duration;
 
 use rdma_shim::monotonic_ns;
+use rocecheck_testbed::CancellationToken;
 use rocecheck_testbed::agent::{self, Abort};
 use rocecheck_testbed::protocol::{self, GREETING, Request};
-use rocecheck_testbed::{CancellationToken, sys};
 
 use crate::journal;
 use crate::messages::{self, Answer, GONE, Heard, LAPSE, Order};
@@ -102,7 +102,7 @@ impl Stream {
 fn ahead_of_the_plan(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let thread = thread::Builder::new().spawn(|| {
         // Without the privilege the timed loop is an ordinary thread too.
-        let _ = sys::run_in_real_time(agent::PRIORITY + 5);
+        let _ = rocecheck_wire::run_in_real_time(agent::PRIORITY + 5);
         work();
     });
     thread.map(drop)
