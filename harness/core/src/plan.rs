@@ -161,6 +161,11 @@ pub struct Flow {
 }
 
 impl Flow {
+    /// Whether its requester is a real QP with messages to post.
+    pub fn posts(&self) -> bool {
+        self.from.phantom.is_none() && self.load.count > 0
+    }
+
     /// The class that one side sends with, unless RDMA CM chooses it.
     pub fn class_of(&self, side: Side) -> TrafficClass {
         if side == Side::Requester { self.class } else { self.reply_class }

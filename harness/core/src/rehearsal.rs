@@ -6,7 +6,7 @@ use rocecheck_frames::{Address, Mac};
 
 use crate::case::Case;
 use crate::evidence::{Capture, Connection, Endpoint, Evidence, Traffic};
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{Action, Flow, Plan, Step};
 use crate::roles::Setup;
 use crate::testbed::{Bench, Broken};
 use crate::trials::Trials;
@@ -99,10 +99,11 @@ impl Bench for Stage<'_> {
         self.seen.deepest = depths.fold(self.seen.deepest, u32::max);
 
         let nobody = Endpoint::phantom(Address { mac: Mac([0; 6]), ip: [0; 4].into() }, 0);
+        let started = |flow: &Flow| Traffic { posted: vec![flow.load.start], ..Traffic::default() };
         let on_time = |step: &Step| (0..step.count).map(|index| step.due(index)).collect();
         Ok(Evidence {
             connections: vec![Connection { requester: nobody, responder: nobody }; plan.flows.len()],
-            flows: vec![Traffic::default(); plan.flows.len()],
+            flows: plan.flows.iter().map(started).collect(),
             steps: plan.steps.iter().map(on_time).collect(),
             captures: vec![Capture::default(); plan.taps.len()],
             ..Evidence::default()

@@ -80,8 +80,7 @@ impl<'a> Sequencer<'a> {
     pub fn new(plan: &'a Plan, ports: Vec<&'a Port>, connections: &[Connection]) -> Self {
         let place = |name: &str| ports.iter().position(|port| port.name == name);
         let flows = plan.flows.iter().enumerate().filter_map(|(index, flow)| {
-            let posts_here =
-                flow.from.phantom.is_none() && flow.load.count > 0 && place(&flow.from.port).is_some();
+            let posts_here = flow.posts() && place(&flow.from.port).is_some();
             posts_here.then_some((flow.load.start, Source::Flow(index)))
         });
         let steps = plan.steps.iter().enumerate().filter_map(|(index, step)| {

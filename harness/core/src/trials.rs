@@ -120,6 +120,11 @@ impl Trial {
         if plan.steps.iter().zip(&evidence.steps).any(|(step, times)| times.len() != step.count as usize) {
             return Some("a host ran out of time for its crafted frames".into());
         }
+        // Such a flow has lost nothing and left nothing waiting, which a judge would take for an answer.
+        let mut flows = plan.flows.iter().zip(&evidence.flows);
+        if let Some((flow, _)) = flows.find(|(flow, traffic)| flow.posts() && traffic.posted.is_empty()) {
+            return Some(format!("{} posted no message on one of its flows", flow.from.port));
+        }
         let tolerated = plan.tolerated_lag.filter(|tolerated| evidence.lag > *tolerated)?;
         Some(format!("a host fell {} behind, where {tolerated} is tolerable", evidence.lag))
     }

@@ -11,9 +11,13 @@ use rocecheck_core::testbed::{Bench, Broken, Testbed};
 use rocecheck_core::units::BitRate;
 use rocecheck_model::ModelTestbed;
 use rocecheck_model::reference::{Alterations, Behaviour};
+use rstest::rstest;
 
-/// A bench whose evidence is spoilt on its way to the case.
-struct Spoilt<'a>(Box<dyn Bench + 'a>, fn(&mut Evidence));
+/// Spoils evidence, and says whether it found anything to spoil.
+type Spoil<'a> = &'a dyn Fn(&mut Evidence) -> bool;
+
+/// A bench whose evidence is spoilt on its way to the case, and whether that of the current case was.
+struct Spoilt<'a>(Box<dyn Bench + 'a>, Spoil<'a>, bool);
 
 impl Bench for Spoilt<'_> {
     fn facts(&self) -> BTreeMap<String, String> {
@@ -22,47 +26,48 @@ impl Bench for Spoilt<'_> {
 
     fn begin_case(&mut self) {
         self.0.begin_case();
+        self.2 = false;
     }
 
     fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
         let mut evidence = self.0.run(plan)?;
-        self.1(&mut evidence);
+        self.2 |= self.1(&mut evidence);
         Ok(evidence)
     }
 }
 
-/// The cases of the two healthy devices that end with one of `verdicts`, with their reasons.
-fn ending_with(verdicts: &[Verdict], spoil: fn(&mut Evidence)) -> Vec<String> {
+/// The cases of the two healthy devices that were spoilt and end with one of `verdicts`, with their reasons.
+fn ending_with(verdicts: &[Verdict], spoil: Spoil<'_>) -> Vec<String> {
     let testbed = ModelTestbed::new(Behaviour::new(BitRate::gbps(25), &Alterations::default()).unwrap(), 1);
     let mut found = Vec::new();
     for device in &testbed.lab().devices {
-        let mut bench = Spoilt(testbed.open(device).unwrap(), spoil);
+        let mut bench = Spoilt(testbed.open(device).unwrap(), spoil, false);
         for item in Job::new(testbed.lab(), device, None, &select_cases(&[], false).unwrap()).unwrap().items {
-            let results = item.setup.iter().map(|setup| item.case.run(setup, &mut bench).result);
-            found.extend(
-                results
-                    .filter(|r| verdicts.contains(&r.verdict))
-                    .map(|r| format!("{}: {} {}", r.id, r.verdict, r.reason)),
-            );
+            let Ok(setup) = &item.setup else { continue };
+            let result = item.case.run(setup, &mut bench).result;
+            if bench.2 && verdicts.contains(&result.verdict) {
+                found.push(format!("{}: {} {}", result.id, result.verdict, result.reason));
+            }
         }
     }
     found
 }
 
-fn deafen_captures(evidence: &mut Evidence) {
+fn deafen_captures(evidence: &mut Evidence) -> bool {
     evidence.captures.iter_mut().for_each(|capture| capture.frames.retain(|frame| frame.outgoing));
+    true
 }
 
 #[test]
 fn with_a_dead_cable_every_case_is_inconclusive() {
     let dead = |evidence: &mut Evidence| {
-        deafen_captures(evidence);
         for flow in &mut evidence.flows {
             (flow.completed, flow.arrivals) = (Vec::new(), Vec::new());
             flow.memory.fill(0);
         }
+        deafen_captures(evidence)
     };
-    assert_eq!(ending_with(&[Verdict::Pass, Verdict::Fail, Verdict::Error], dead), [""; 0]);
+    assert_eq!(ending_with(&[Verdict::Pass, Verdict::Fail, Verdict::Error], &dead), [""; 0]);
 }
 
 #[test]
@@ -72,9 +77,19 @@ fn a_capture_that_misses_what_comes_in_fails_no_device_and_passes_none_that_need
         .filter(|case| case.needs.iter().any(looks))
         .map(|case| format!("{}:", case.id))
         .collect();
-    let mut passed = ending_with(&[Verdict::Pass], deafen_captures);
+    let mut passed = ending_with(&[Verdict::Pass], &deafen_captures);
     // Fairness is judged from completions; it only shares its plan with a case that captures.
     passed.retain(|line| needing.iter().any(|id| line.starts_with(id)) && !line.contains("converges_fairly"));
     assert_eq!(passed, [""; 0]);
-    assert_eq!(ending_with(&[Verdict::Fail, Verdict::Error], deafen_captures), [""; 0]);
+    assert_eq!(ending_with(&[Verdict::Fail, Verdict::Error], &deafen_captures), [""; 0]);
+}
+
+/// A host that is held up for the whole of a short flow does not catch up.
+#[rstest]
+fn a_flow_that_never_started_gives_no_verdict(#[values(0, 2, 3)] flow: usize) {
+    let silence = |evidence: &mut Evidence| {
+        let traffic = evidence.flows.get_mut(flow).filter(|traffic| !traffic.posted.is_empty());
+        traffic.map(std::mem::take).is_some()
+    };
+    assert_eq!(ending_with(&[Verdict::Pass, Verdict::Fail, Verdict::Error], &silence), [""; 0]);
 }
