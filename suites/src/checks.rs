@@ -74,18 +74,12 @@ pub fn echo(setup: &Setup, bench: &mut dyn Bench) -> Result<Echo, Stop> {
     Ok(Echo { executed: phantom::holds(&trial, 0), round_trip: answer.map(|(at, _)| at - trial.began(0)) })
 }
 
-/// A PFC frame from the receiver for the lossless priority.
-fn pfc(setup: &Setup, quanta: u16) -> Result<Action, Stop> {
-    let frame = Pfc::pause(setup.value(keys::PRIORITY)?, quanta);
-    Ok(Action::Pfc { port: setup.receiver.port.name.clone(), frame })
-}
-
 /// Sends pauses of one quantum from the receiver, since some ports count no frame that resumes. Says how
 /// the far end of its cable is known to have got them; `None` if it neither captured nor counted them.
 pub fn pfc_arrives(setup: &Setup, bench: &mut dyn Bench) -> Result<Option<String>, Stop> {
     let every = setup.receiver.port.instruments.least_frame_gap * 4;
     let mut plan = Plan::new("pauses of one quantum", setup.settle() * 2 + every * FEW + setup.counter_age);
-    plan.repeat(setup.settle(), every, FEW, pfc(setup, 1)?);
+    plan.repeat(setup.settle(), every, FEW, setup.pause(1)?);
     plan.reads_counters = true;
     if setup.kind == Kind::Nic {
         tap_control(&mut plan, &setup.sender);
@@ -121,7 +115,7 @@ pub fn storm_pace(setup: &Setup, bench: &mut dyn Bench) -> Result<Pace, Stop> {
     let (tried, lasts) = (Time::ms(1_000), setup.receiver.speed.pause_time(u16::MAX));
     let every = (lasts / hold::OVERLAP).min(tried / 20);
     let mut plan = Plan::new("PFC frames at a storm's pace", tried + setup.settle());
-    plan.repeat(Time::ZERO, every, (tried / every) as u32 + 1, pfc(setup, 0)?);
+    plan.repeat(Time::ZERO, every, (tried / every) as u32 + 1, setup.pause(0)?);
     let times = run(bench, &plan)?.evidence.steps.swap_remove(0);
     let stretches = times.chunk_by(|&earlier, &later| later - earlier < lasts.scaled(hold::LONGEST_GAP));
     Ok(Pace {

@@ -31,8 +31,16 @@ pub struct Pfc {
 impl Pfc {
     /// A frame that pauses one priority, or resumes it if `quanta` is 0.
     pub fn pause(priority: Priority, quanta: u16) -> Self {
-        let mut frame = Self { enable: 1 << priority.index(), ..Self::default() };
-        frame.quanta[priority.index()] = quanta;
+        Self::of([(priority, quanta)])
+    }
+
+    /// A frame with a time for each of several priorities.
+    pub fn of(times: impl IntoIterator<Item = (Priority, u16)>) -> Self {
+        let mut frame = Self::default();
+        for (priority, quanta) in times {
+            frame.enable |= 1 << priority.index();
+            frame.quanta[priority.index()] = quanta;
+        }
         frame
     }
 

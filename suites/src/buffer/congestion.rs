@@ -11,13 +11,13 @@ pub(super) const INCAST_LOSSLESS: Case = Case {
     advice: "Check the headroom, and that no drop policy or egress limit applies to the lossless queue.",
     needs: &[SWITCH, PFC, XOFF, Need::Senders(2), Need::Oversubscription, Need::SendersSee],
     extras: Extras::NONE,
-    experiment: hold::provoke_pauses,
+    experiment: pauses::provoke,
     judge: |setup, trials, findings| {
         let ([trial], priority) = (exactly(trials)?, setup.value(keys::PRIORITY)?);
-        findings.plot(hold::pauses_plot(trial, setup.senders(), priority));
+        findings.plot(pauses::plot(trial, setup.senders(), priority));
         let (sent, lost) = trial.sent_and_lost()?;
         findings.forbid("lost", lost, format!("The incast lost {lost} of {sent} datagrams."));
-        let paused = setup.senders().filter(|sender| hold::was_paused(trial, sender, priority)).count();
+        let paused = setup.senders().filter(|sender| pauses::was_stopped(trial, sender, priority)).count();
         require(
             paused > 0,
             "No sender was paused, so the buffer may never have filled. Use faster senders.",
@@ -43,10 +43,9 @@ pub(super) const EVERY_CLASS_PAUSES: Case = Case {
     ],
     extras: Extras::NONE,
     experiment: |setup, trials| {
-        let (classes, count) =
-            (setup.lossless_classes()?, hold::datagrams_in(setup, 1.6 * setup.value(keys::XOFF)?));
-        let release = setup.settle() + hold::time_for(setup, 2 * count);
-        let mut plan = Plan::new("two full queues", release + hold::time_for(setup, 2 * count));
+        let (classes, count) = (setup.lossless_classes()?, fill::beyond_xoff(setup)?);
+        let release = setup.settle() + fill::time_for(setup, 2 * count);
+        let mut plan = Plan::new("two full queues", release + fill::time_for(setup, 2 * count));
         for &(dscp, _) in &classes {
             let class = TrafficClass::new(dscp, Ecn::Ect0);
             plan.flow(setup.datagrams(
@@ -64,14 +63,14 @@ pub(super) const EVERY_CLASS_PAUSES: Case = Case {
     judge: |setup, trials, findings| {
         let ([trial], mut unpaused) = (exactly(trials)?, Vec::new());
         for (flow, (_, priority)) in setup.lossless_classes()?.into_iter().enumerate() {
-            let plot = hold::pauses_plot(trial, [&setup.sender], priority);
+            let plot = pauses::plot(trial, [&setup.sender], priority);
             findings.plot(Plot { title: format!("PFC frames for priority {priority}"), ..plot });
             hold::require_held(trial, flow, 1)?;
-            unpaused.extend((!hold::was_paused(trial, &setup.sender, priority)).then_some(priority));
+            unpaused.extend((!pauses::was_stopped(trial, &setup.sender, priority)).then_some(priority));
         }
         let failure = format!("The switch sent no pause for priority {}.", list(&unpaused));
         if trial.control_frames(&setup.sender).next().is_none() {
-            return Err(hold::no_pause(trial, failure));
+            return Err(pauses::none_seen(trial, failure));
         }
         findings.forbid("classes_not_paused", unpaused.len(), failure);
         Ok("The switch paused both congested priorities.".into())
@@ -96,11 +95,11 @@ pub(super) const LOSSY_NEVER_PAUSES: Case = Case {
     ],
     extras: Extras::NONE,
     experiment: |setup, trials| {
-        let count = hold::datagrams_in(setup, 2.5 * setup.value(keys::LOSSY_LIMIT)?);
-        let mut plan = hold::incast(setup, setup.lossy_class(Ecn::NotEct)?, count);
+        let count = fill::datagrams_in(setup, 2.5 * setup.value(keys::LOSSY_LIMIT)?);
+        let mut plan = fill::incast(setup, setup.lossy_class(Ecn::NotEct)?, count);
         setup.senders().for_each(|sender| tap_control(&mut plan, sender));
         trials.run(&plan)?;
-        hold::provoke_pauses(setup, trials)
+        pauses::provoke(setup, trials)
     },
     judge: |setup, trials, findings| {
         let ([trial, control], priority) = (exactly(trials)?, setup.value(keys::LOSSY_PRIORITY)?);
@@ -108,7 +107,7 @@ pub(super) const LOSSY_NEVER_PAUSES: Case = Case {
             trial,
             &setup.senders().map(|role| role.port.name.as_str()).enumerate().collect::<Vec<_>>(),
         ));
-        let paused = setup.senders().filter(|sender| hold::was_paused(trial, sender, priority)).count();
+        let paused = setup.senders().filter(|sender| pauses::was_stopped(trial, sender, priority)).count();
         findings.forbid(
             "senders_paused",
             paused,
@@ -116,7 +115,7 @@ pub(super) const LOSSY_NEVER_PAUSES: Case = Case {
         );
         let (sent, lost) = trial.sent_and_lost()?;
         require(lost > 0, "Nothing was lost, so the lossy queue may never have filled. Use faster senders.")?;
-        hold::require_pauses_seen(setup, control)?;
+        pauses::require_seen(setup, control)?;
         Ok(format!("The lossy queue dropped {lost} of {sent} datagrams and paused nobody."))
     },
 };

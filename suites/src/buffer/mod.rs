@@ -3,8 +3,6 @@
 mod congestion;
 mod thresholds;
 
-pub(crate) use self::thresholds::{admitted, paced_fill};
-
 pub(crate) const CASES: &[&crate::kit::Case] = &[
     &thresholds::XOFF_THRESHOLD,
     &thresholds::XON_THRESHOLD,

@@ -1,47 +1,15 @@
 //! The depths at which a switch pauses and resumes. A queue's depth cannot be seen, so it is built:
 //! the egress is held shut, and datagrams go in slowly enough to tell which one drew the pause.
 
-use rocecheck_frames::MIN_FRAME;
-
 use crate::kit::*;
 
 const XOFF_FOUND: (&str, Unit) = ("xoff", Unit::Bytes);
 const ADVICE: &str = "Compare the switch's buffer profile for the port and priority with the profile here, \
     cell size included.";
 
-/// The least time from a datagram's leaving to the pause that it draws.
-fn round_trip(setup: &Setup) -> Time {
-    let sender = &setup.sender;
-    sender.speed.frame_time(setup.frame_len(setup.mtu()))
-        + sender.speed.frame_time(MIN_FRAME)
-        + sender.delay * 2
-}
-
-fn gap(setup: &Setup) -> Time {
-    let instruments = &setup.sender.port.instruments;
-    round_trip(setup) * 2 + instruments.capture_resolution * 4 + instruments.least_message_gap
-}
-
-/// A plan that slowly sends `count` datagrams into a paused queue, and captures at the sender.
-pub(crate) fn paced_fill(setup: &Setup, count: u32) -> Result<Plan, Stop> {
-    let mut plan =
-        hold::fill(setup, setup.class(Ecn::Ect0)?, setup.value(keys::PRIORITY)?, count, gap(setup));
-    tap(&mut plan, &setup.sender, HEADERS);
-    Ok(plan)
-}
-
-/// The number of the datagram of `sender` that drew its first pause, counted from 1: least and most.
-pub(crate) fn admitted(setup: &Setup, trial: &Trial, sender: &Role) -> Result<Option<(u32, u32)>, Stop> {
-    let pauses = trial.pauses(sender, setup.value(keys::PRIORITY)?);
-    let Some(&(paused, _)) = pauses.iter().find(|&&(_, quanta)| quanta > 0) else { return Ok(None) };
-    let sent_by = |time: Time| trial.packets(sender, true).filter(|&(at, _)| at <= time).count() as u32;
-    let (cause, blur) = (paused - round_trip(setup), sender.port.instruments.capture_resolution * 2);
-    Ok(Some((sent_by(cause - gap(setup) / 2), sent_by(cause + blur))))
-}
-
 /// The bytes held when a pause came with one of the datagrams from `least` to `most`.
 fn threshold(setup: &Setup, (least, most): (u32, u32)) -> Interval {
-    let room = hold::datagram_room(setup);
+    let room = fill::datagram_room(setup);
     Interval::between(f64::from(least.saturating_sub(1)) * room, f64::from(most) * room)
 }
 
@@ -56,10 +24,6 @@ fn expected(setup: &Setup, used: f64) -> Result<f64, Stop> {
     Ok(setup.value(keys::XOFF)?.min(dynamic))
 }
 
-fn beyond_xoff(setup: &Setup) -> Result<u32, Stop> {
-    Ok(hold::datagrams_in(setup, 1.6 * setup.value(keys::XOFF)?))
-}
-
 /// The bytes that each sender had sent over time, with its first pause.
 fn fill_plot<'a>(
     setup: &Setup,
@@ -72,17 +36,13 @@ fn fill_plot<'a>(
         let sent = trial
             .packets(sender, true)
             .zip(1u32..)
-            .map(|((at, _), n)| (at.seconds(), f64::from(n) * hold::datagram_room(setup)));
+            .map(|((at, _), n)| (at.seconds(), f64::from(n) * fill::datagram_room(setup)));
         plot = plot.with(Style::Line, &sender.port.name, sent);
         if let Some((at, _)) = trial.pauses(sender, setup.value(keys::PRIORITY)?).first() {
             plot = plot.event(at.seconds(), "Xoff");
         }
     }
     Ok(plot.level(Style::Expected, "buffer.xoff", setup.value(keys::XOFF)?))
-}
-
-fn never_paused() -> Stop {
-    Stop::Inconclusive("The switch did not pause the sender. See buffer::xoff_threshold.".into())
 }
 
 pub(super) const XOFF_THRESHOLD: Case = Case {
@@ -93,13 +53,15 @@ pub(super) const XOFF_THRESHOLD: Case = Case {
     advice: ADVICE,
     needs: &[SWITCH, PFC, XOFF, Need::SendersSee],
     extras: Extras { always_reports: &[XOFF_FOUND], ..Extras::QUICK },
-    experiment: |setup, trials| hold::run(setup, trials, &paced_fill(setup, beyond_xoff(setup)?)?).map(drop),
+    experiment: |setup, trials| {
+        hold::run(setup, trials, &fill::slowly(setup, fill::beyond_xoff(setup)?)?).map(drop)
+    },
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
         findings.plot(fill_plot(setup, trial, [&setup.sender])?);
         hold::require_held(trial, 0, 1)?;
-        let none = || hold::no_pause(trial, "The switch dropped datagrams and sent no pause.".into());
-        let found = threshold(setup, admitted(setup, trial, &setup.sender)?.ok_or_else(none)?);
+        let none = || pauses::none_seen(trial, "The switch dropped datagrams and sent no pause.".into());
+        let found = threshold(setup, fill::admitted(setup, trial, &setup.sender)?.ok_or_else(none)?);
         findings.check(XOFF_FOUND, found, Limits::around(expected(setup, 0.0)?, margin(setup)?), "Xoff");
         Ok(format!(
             "The switch paused the sender at {}.",
@@ -126,10 +88,10 @@ pub(super) const XON_THRESHOLD: Case = Case {
     ],
     extras: Extras::NONE,
     experiment: |setup, trials| {
-        let first = hold::run(setup, trials, &paced_fill(setup, beyond_xoff(setup)?)?)?;
+        let first = hold::run(setup, trials, &fill::slowly(setup, fill::beyond_xoff(setup)?)?)?;
         hold::require_held(first, 0, 1)?;
-        let (_, count) = admitted(setup, first, &setup.sender)?.ok_or_else(never_paused)?;
-        let mut plan = paced_fill(setup, count)?;
+        let (_, count) = fill::admitted(setup, first, &setup.sender)?.ok_or_else(pauses::missing)?;
+        let mut plan = fill::slowly(setup, count)?;
         tap(&mut plan, &setup.receiver, HEADERS);
         hold::run(setup, trials, &plan).map(drop)
     },
@@ -140,7 +102,7 @@ pub(super) const XON_THRESHOLD: Case = Case {
             trial.lost(0) == 0,
             "Not every datagram arrived, so the depth is unknown. See buffer::incast_lossless.",
         )?;
-        let (count, room) = (trial.arrivals(0).len(), hold::datagram_room(setup));
+        let (count, room) = (trial.arrivals(0).len(), fill::datagram_room(setup));
         let left: Vec<Time> = trial.packets(&setup.receiver, false).map(|(at, _)| at).collect();
         let held = left
             .iter()
@@ -196,15 +158,18 @@ pub(super) const DYNAMIC_THRESHOLD: Case = Case {
     ],
     extras: Extras::NONE,
     experiment: |setup, trials| {
-        let (count, senders) = (beyond_xoff(setup)?, setup.senders().count() as u32);
-        let turn = (gap(setup) * count).scaled(1.2) + setup.settle();
+        let (count, senders) = (fill::beyond_xoff(setup)?, setup.senders().count() as u32);
+        let turn = (fill::traceable_gap(setup) * count).scaled(1.2) + setup.settle();
         let release = setup.settle() + turn * senders;
         let mut plan = Plan::new(
             "the senders fill the buffer in turn",
-            release + hold::time_for(setup, count * senders),
+            release + fill::time_for(setup, count * senders),
         );
         for (sender, place) in setup.senders().zip(0..) {
-            let load = Load { every: gap(setup), ..Load::once(setup.settle() + turn * place, count) };
+            let load = Load {
+                every: fill::traceable_gap(setup),
+                ..Load::once(setup.settle() + turn * place, count)
+            };
             plan.flow(setup.datagrams(sender, &setup.receiver, setup.class(Ecn::Ect0)?, load));
             tap(&mut plan, sender, HEADERS);
         }
@@ -217,7 +182,7 @@ pub(super) const DYNAMIC_THRESHOLD: Case = Case {
         hold::require_held(trial, 0, 1)?;
         let (mut used, mut found) = (0.0, Vec::new());
         for (sender, place) in setup.senders().zip(1..) {
-            let held = threshold(setup, admitted(setup, trial, sender)?.ok_or_else(never_paused)?);
+            let held = threshold(setup, fill::admitted(setup, trial, sender)?.ok_or_else(pauses::missing)?);
             if place > 1 {
                 let limits = Limits::around(expected(setup, used)?, margin(setup)?);
                 let what = format!("With {} held for other ports, the threshold", Unit::Bytes.format(used));
@@ -233,7 +198,7 @@ pub(super) const DYNAMIC_THRESHOLD: Case = Case {
 /// What may still arrive once a switch decides to pause: the frame that it is sending, the PFC frame,
 /// the cable both ways, the sender's response, and the sender's last frame.
 fn headroom_needed(setup: &Setup) -> f64 {
-    let time = round_trip(setup) + setup.frame_time() + crate::pfc::allowed_response(setup);
+    let time = fill::round_trip(setup) + setup.frame_time() + crate::pfc::allowed_response(setup);
     time.seconds() * setup.sender.speed.0 as f64 / 8.0
 }
 
@@ -248,16 +213,16 @@ pub(super) const HEADROOM_ABSORBS: Case = Case {
     needs: &[SWITCH, PFC, XOFF, Need::DeafSender, Need::SendersSee],
     extras: Extras::NONE,
     experiment: |setup, trials| {
-        let count = beyond_xoff(setup)? + hold::datagrams_in(setup, 2.0 * headroom_needed(setup));
-        hold::run(setup, trials, &paced_fill(setup, count)?).map(drop)
+        let count = fill::beyond_xoff(setup)? + fill::datagrams_in(setup, 2.0 * headroom_needed(setup));
+        hold::run(setup, trials, &fill::slowly(setup, count)?).map(drop)
     },
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
         findings.plot(fill_plot(setup, trial, [&setup.sender])?);
         hold::require_held(trial, 0, 1)?;
-        let (least, most) = admitted(setup, trial, &setup.sender)?.ok_or_else(never_paused)?;
+        let (least, most) = fill::admitted(setup, trial, &setup.sender)?.ok_or_else(pauses::missing)?;
         let beyond = |count: u32| {
-            (trial.arrivals(0).len() as f64 - f64::from(count)).max(0.0) * hold::datagram_room(setup)
+            (trial.arrivals(0).len() as f64 - f64::from(count)).max(0.0) * fill::datagram_room(setup)
         };
         let (found, needed) = (Interval::between(beyond(most), beyond(least)), headroom_needed(setup));
         require(

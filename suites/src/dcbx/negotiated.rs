@@ -16,10 +16,8 @@ const ADVICE: &str = "Check the port's willing bit, and whether the host or the 
 fn negotiate(setup: &Setup, trials: &mut Trials<'_>, word: &Lldp) -> Result<(), Stop> {
     let (mac, unit) = (setup.receiver.port.mac, probe::longest(setup));
     let mut script = Script::in_units_of(setup, "an LLDP frame, then a pause", unit, NEGOTIATION, 1.0);
-    let [lossless, lossy] = [setup.value(keys::PRIORITY)?, setup.value(keys::LOSSY_PRIORITY)?];
-    let mut frame = Pfc::pause(lossless, probe::longest_quanta(setup) / 2);
-    frame.enable |= 1 << lossy.index();
-    frame.quanta[lossy.index()] = frame.quanta[lossless.index()];
+    let both = [setup.value(keys::PRIORITY)?, setup.value(keys::LOSSY_PRIORITY)?];
+    let frame = Pfc::of(both.map(|priority| (priority, probe::longest_quanta(setup) / 2)));
     script.probe(setup.value(keys::DSCP)?).probe(setup.value(keys::LOSSY_DSCP)?).pfc(0.0, frame);
     let end = script.time(1.0);
     script.frame(setup.settle(), word.emit(mac)).frame(end, Lldp::of(mac, 0).emit(mac));

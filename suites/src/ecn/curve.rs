@@ -3,7 +3,6 @@
 use super::depth::{self, Level as Depth, Samples};
 use super::fit::{self, Curve, Law};
 use super::{ECN, KMAX, KMIN, PMAX};
-use crate::buffer;
 use crate::kit::*;
 
 const FOUND: [(&str, Unit); 3] = [("kmin", Unit::Bytes), ("kmax", Unit::Bytes), ("pmax", Unit::Ratio)];
@@ -115,7 +114,7 @@ pub(super) const NONE_BELOW_KMIN: Case = Case {
     advice: ADVICE,
     needs: &[SWITCH, ECN, KMIN, KMAX, Need::KnownDepth],
     extras: Extras::NONE,
-    experiment: |setup, trials| depth::sample(setup, trials, 4.0 * FEW / hold::datagram_room(setup)),
+    experiment: |setup, trials| depth::sample(setup, trials, 4.0 * FEW / fill::datagram_room(setup)),
     judge: |setup, trials, findings| {
         let samples = depth::read(setup, trials, findings)?;
         let kmin = setup.value(keys::KMIN)?;
@@ -141,7 +140,7 @@ pub(super) const ALL_ABOVE_KMAX: Case = Case {
     advice: ADVICE,
     needs: &[SWITCH, ECN, KMAX, Need::KnownDepth],
     extras: Extras::NONE,
-    experiment: |setup, trials| depth::sample(setup, trials, FEW / hold::datagram_room(setup)),
+    experiment: |setup, trials| depth::sample(setup, trials, FEW / fill::datagram_room(setup)),
     judge: |setup, trials, findings| {
         let samples = depth::read(setup, trials, findings)?;
         let kmax = setup.value(keys::KMAX)?;
@@ -172,20 +171,18 @@ pub(super) const MARKS_BEFORE_PAUSE: Case = Case {
     needs: &[SWITCH, ECN, PFC, XOFF, Need::SendersSee],
     extras: Extras::NONE,
     experiment: |setup, trials| {
-        let count = hold::datagrams_in(setup, 1.6 * setup.value(keys::XOFF)?);
-        hold::run(setup, trials, &buffer::paced_fill(setup, count)?).map(drop)
+        let count = fill::beyond_xoff(setup)?;
+        hold::run(setup, trials, &fill::slowly(setup, count)?).map(drop)
     },
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
         hold::require_held(trial, 0, 1)?;
-        let unpaused =
-            || Stop::Inconclusive("The switch did not pause the sender. See buffer::xoff_threshold.".into());
-        let (count, _) = buffer::admitted(setup, trial, &setup.sender)?.ok_or_else(unpaused)?;
+        let (count, _) = fill::admitted(setup, trial, &setup.sender)?.ok_or_else(pauses::missing)?;
         let marks: Vec<bool> = super::marks(trial, 0).take(count as usize).collect();
         let points = marks
             .iter()
             .zip(0u32..)
-            .map(|(&marked, n)| (f64::from(n) * hold::datagram_room(setup), marked.into()));
+            .map(|(&marked, n)| (f64::from(n) * fill::datagram_room(setup), marked.into()));
         let plot = Plot::new(
             "Marks before the first pause",
             ("Sent before the packet", Unit::Bytes),

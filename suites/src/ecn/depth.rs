@@ -45,8 +45,8 @@ fn deepest(setup: &Setup) -> Result<f64, Stop> {
 
 /// Runs trials until about `per_byte` packets have been seen for each byte of depth.
 pub(super) fn sample(setup: &Setup, trials: &mut Trials<'_>, per_byte: f64) -> Result<(), Stop> {
-    let burst = hold::datagrams_in(setup, deepest(setup)?);
-    let rounds = (per_byte * hold::datagram_room(setup)).ceil().max(1.0) as u32;
+    let burst = fill::datagrams_in(setup, deepest(setup)?);
+    let rounds = (per_byte * fill::datagram_room(setup)).ceil().max(1.0) as u32;
     let count = (rounds * burst).div_ceil(TRIAL).min(rounds);
     for _ in 0..count {
         let rounds = rounds.div_ceil(count);
@@ -59,8 +59,8 @@ pub(super) fn sample(setup: &Setup, trials: &mut Trials<'_>, per_byte: f64) -> R
 
 /// Round n holds the queue with step 2n and releases it with step 2n + 1.
 fn bursts(setup: &Setup, burst: u32, rounds: u32) -> Result<Plan, Stop> {
-    let release = setup.settle() + hold::time_for(setup, burst);
-    let every = release + hold::time_for(setup, burst);
+    let release = setup.settle() + fill::time_for(setup, burst);
+    let every = release + fill::time_for(setup, burst);
     let mut plan =
         Plan::new(format!("{rounds} bursts of {burst} datagrams into a paused queue"), every * rounds);
     let load = Load { every, burst, count: burst * rounds, ..Load::once(setup.settle(), burst) };
@@ -80,7 +80,7 @@ fn standing(setup: &Setup, packets: u32, rounds: u32) -> Result<Plan, Stop> {
     let stop = dwell * levels;
     let mut plan = Plan::new(
         format!("a standing queue of up to {packets} packets"),
-        stop + hold::time_for(setup, packets),
+        stop + fill::time_for(setup, packets),
     );
     for level in 0..levels {
         let flow = setup.flow(setup.class(Ecn::Ect0)?, Load::saturating(dwell * level, stop, window));
@@ -93,9 +93,9 @@ fn standing(setup: &Setup, packets: u32, rounds: u32) -> Result<Plan, Stop> {
 /// Reads the trials of [`sample`].
 pub(super) fn read(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<Samples, Stop> {
     let (packets, room, blur) = if setup.can_hold() {
-        (read_bursts(trials, findings)?, hold::datagram_room(setup), 0.5)
+        (read_bursts(trials, findings)?, fill::datagram_room(setup), 0.5)
     } else {
-        let room = hold::room(setup, setup.frame_len(setup.mtu() + Reth::LEN as u32));
+        let room = fill::room(setup, setup.frame_len(setup.mtu() + Reth::LEN as u32));
         let in_flight = (setup.sender.delay + setup.receiver.delay) * 2 / setup.frame_time();
         (trials.iter().flat_map(|trial| read_standing(setup, trial)).collect(), room, 1.5 + in_flight)
     };
@@ -144,9 +144,10 @@ fn read_bursts(trials: &[Trial], findings: &mut Findings) -> Result<Vec<(Option<
 /// The same for a standing queue. The first packets of a trial have no depth, as the switch is settling.
 fn read_standing(setup: &Setup, trial: &Trial) -> Vec<(Option<u32>, bool)> {
     let flows = &trial.evidence.flows;
-    let sorted = |times: Vec<Time>| std::collections::BinaryHeap::from(times).into_sorted_vec();
-    let posted = sorted(flows.iter().flat_map(|flow| flow.posted.clone()).collect());
-    let completed = sorted(flows.iter().flat_map(|flow| flow.completed.clone()).collect());
+    let mut posted: Vec<Time> = flows.iter().flat_map(|flow| flow.posted.clone()).collect();
+    let mut completed: Vec<Time> = flows.iter().flat_map(|flow| flow.completed.clone()).collect();
+    posted.sort();
+    completed.sort();
     let outstanding = |at: Time| {
         posted.partition_point(|&t| t < at).saturating_sub(completed.partition_point(|&t| t <= at))
     };

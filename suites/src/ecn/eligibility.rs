@@ -9,12 +9,12 @@ const PER_QP: u32 = 48;
 
 /// A burst with codepoint `ecn` that takes the lossless queue beyond Kmax.
 fn burst(setup: &Setup, ecn: Ecn) -> Result<Plan, Stop> {
-    let (class, count) = (setup.class(ecn)?, hold::datagrams_in(setup, DEEPEST * setup.value(keys::KMAX)?));
+    let (class, count) = (setup.class(ecn)?, fill::datagrams_in(setup, DEEPEST * setup.value(keys::KMAX)?));
     if setup.can_hold() {
-        return Ok(hold::fill(setup, class, setup.value(keys::PRIORITY)?, count, Time::ZERO));
+        return Ok(fill::held_queue(setup, class, setup.value(keys::PRIORITY)?, count, Time::ZERO));
     }
     let mut plan =
-        Plan::new(format!("{count} datagrams into a slower link"), hold::time_for(setup, count * 2));
+        Plan::new(format!("{count} datagrams into a slower link"), fill::time_for(setup, count * 2));
     for _ in 0..count.div_ceil(PER_QP) {
         plan.flow(setup.datagrams(&setup.sender, &setup.receiver, class, Load::once(setup.settle(), PER_QP)));
     }
@@ -70,7 +70,6 @@ pub(super) const NOT_ECT_UNMARKED: Case = Case {
     judge: |_, trials, findings| {
         let [control, marked] = compare(trials, findings, ["ECT(0)", "Not-ECT"])?;
         let (_, lost) = trials[1].sent_and_lost()?;
-
         findings.forbid("not_ect_marked", marked, format!("The switch marked {marked} Not-ECT packets."));
         Ok(format!(
             "{control} ECT(0) datagrams were marked and no Not-ECT one; {lost} of those were dropped."
@@ -110,9 +109,9 @@ pub(super) const OTHER_QUEUES_UNMARKED: Case = Case {
     needs: &[SWITCH, ECN, KMAX, Need::Flag(keys::MARKS_LOSSY, false), Need::Oversubscription],
     extras: Extras::NONE,
     experiment: |setup, trials| {
-        let count = hold::datagrams_in(setup, setup.value(keys::KMAX)?);
-        trials.run(&hold::incast(setup, setup.class(Ecn::Ect0)?, count))?;
-        trials.run(&hold::incast(setup, setup.lossy_class(Ecn::Ect0)?, count)).map(drop)
+        let count = fill::datagrams_in(setup, setup.value(keys::KMAX)?);
+        trials.run(&fill::incast(setup, setup.class(Ecn::Ect0)?, count))?;
+        trials.run(&fill::incast(setup, setup.lossy_class(Ecn::Ect0)?, count)).map(drop)
     },
     judge: |_, trials, findings| {
         let [control, marked] = compare(trials, findings, ["lossless queue", "lossy queue"])?;
@@ -141,7 +140,7 @@ pub(super) const COUNTERS_MATCH: Case = Case {
         for ecn in [Ecn::Ect0, Ecn::Ce] {
             let load = Load { every: setup.frame_time() * 2, ..Load::once(plan.duration, SETTLING) };
             plan.flow(setup.datagrams(&setup.sender, &setup.receiver, setup.class(ecn)?, load));
-            plan.duration += hold::time_for(setup, 2 * SETTLING);
+            plan.duration += fill::time_for(setup, 2 * SETTLING);
         }
         for mut plan in [plan, burst(setup, Ecn::Ce)?] {
             plan.duration += setup.counter_age;

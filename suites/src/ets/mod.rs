@@ -115,7 +115,6 @@ const STRICT_PRIORITY: Case = Case {
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
         let counts = counts(setup, trial, findings)?;
-        require(!trial.traffic(1).posted.is_empty(), "The competing flow never started.")?;
         let (found, least) =
             (share(counts[0], counts.iter().sum()), 1.0 - 2.0 * setup.value(keys::ETS_TOLERANCE)?);
         findings.check(

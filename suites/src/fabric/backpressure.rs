@@ -20,11 +20,15 @@ pub(super) const VICTIM_FLOW: Case = Case {
     needs: &[SWITCH, PFC, XOFF, Need::Senders(3), Need::SendersSee],
     extras: Extras::QUICK,
     experiment: |setup, trials| {
-        let (class, count) =
-            (setup.class(Ecn::Ect0)?, hold::datagrams_in(setup, 1.6 * setup.value(keys::XOFF)?));
+        let (class, count) = (setup.class(Ecn::Ect0)?, fill::beyond_xoff(setup)?);
         let gap = bulk::message_time(setup).scaled(BYSTANDER_LOAD.recip());
-        let mut plan =
-            hold::fill(setup, class, setup.value(keys::PRIORITY)?, count, bulk::message_time(setup) * 3);
+        let mut plan = fill::held_queue(
+            setup,
+            class,
+            setup.value(keys::PRIORITY)?,
+            count,
+            bulk::message_time(setup) * 3,
+        );
         let (one, other, load) =
             (&setup.others[0], &setup.others[1], Load::paced(Time::ZERO, plan.steps[1].at, gap, 64));
         plan.flow(setup.datagrams(&setup.sender, one, class, Load { every: gap * 4, ..load }));
@@ -46,7 +50,7 @@ pub(super) const VICTIM_FLOW: Case = Case {
         findings.plot(plot.with(Style::Points, "to the sender", rates));
         let waiting = trial.traffic(0).posted.iter().zip(1usize..).map(|(&at, sent)| {
             let waiting = sent.saturating_sub(trial.arrivals_in(0, Time::ZERO, at).len());
-            (at.seconds(), waiting as f64 * hold::datagram_room(setup))
+            (at.seconds(), waiting as f64 * fill::datagram_room(setup))
         });
         let plot = Plot::new(
             "The congested flow's backlog",
@@ -58,10 +62,7 @@ pub(super) const VICTIM_FLOW: Case = Case {
             "buffer.xoff",
             setup.value(keys::XOFF)?,
         ));
-        let paused = trial.pauses(&setup.sender, priority).into_iter().find(|&(_, quanta)| quanta > 0);
-        let (from, _) = paused.ok_or_else(|| {
-            Stop::Inconclusive("The sender was never paused. See buffer::xoff_threshold.".into())
-        })?;
+        let from = pauses::stops(trial, &setup.sender, priority).next().ok_or_else(pauses::missing)?;
         let (from, to) = (from + setup.slack(), trial.began(1) - setup.slack());
         let kept = |flow: usize| {
             let offered =
@@ -92,18 +93,17 @@ pub(super) const PAUSE_SPREADS: Case = Case {
     needs: &[SWITCH, PFC, XOFF, Need::Ring, Need::SendersSee],
     extras: Extras::NONE,
     experiment: |setup, trials| {
-        let count = hold::datagrams_in(setup, 5.0 * setup.value(keys::XOFF)?);
+        let count = fill::datagrams_in(setup, 5.0 * setup.value(keys::XOFF)?);
         let mut plan =
-            hold::fill(setup, setup.class(Ecn::Ect0)?, setup.value(keys::PRIORITY)?, count, Time::ZERO);
+            fill::held_queue(setup, setup.class(Ecn::Ect0)?, setup.value(keys::PRIORITY)?, count, Time::ZERO);
         plan.duration += probe::longest(setup) * 4;
         tap_control(&mut plan, &setup.sender);
         hold::run(setup, trials, &plan).map(drop)
     },
     judge: |setup, trials, findings| {
         let ([trial], priority) = (exactly(trials)?, setup.value(keys::PRIORITY)?);
-        findings.plot(
-            hold::pauses_plot(trial, [&setup.sender], priority).event(trial.began(1).seconds(), "release"),
-        );
+        findings
+            .plot(pauses::plot(trial, [&setup.sender], priority).event(trial.began(1).seconds(), "release"));
         hold::require_held(trial, 0, 1)?;
         let (sent, lost) = trial.sent_and_lost()?;
         findings.forbid("lost", lost, format!("{lost} of {sent} datagrams were lost across the switches."));
@@ -129,8 +129,8 @@ pub(super) const DEADLOCK_BROKEN: Case = Case {
     extras: Extras::NONE,
     experiment: |setup, trials| {
         let (timers, class) = (Timers::of(setup)?, setup.class(Ecn::Ect0)?);
-        let count = hold::datagrams_in(setup, 5.0 * setup.value(keys::XOFF)?) + setup.frames_for_overlap();
-        let later = hold::time_for(setup, 3 * count) + (timers.surely_fired() + timers.rest()) * 2;
+        let count = fill::datagrams_in(setup, 5.0 * setup.value(keys::XOFF)?) + setup.frames_for_overlap();
+        let later = fill::time_for(setup, 3 * count) + (timers.surely_fired() + timers.rest()) * 2;
         let mut plan = Plan::new("a cyclic wait", later + setup.settle() * 4);
         let ring = [&setup.receiver, &setup.sender, &setup.others[0]];
         for load in [Load::once(setup.settle(), count), Load::once(later, 2)] {

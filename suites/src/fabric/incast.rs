@@ -76,14 +76,12 @@ pub(super) const ECN_DOES_THE_WORK: Case = Case {
     advice: "Check that the switch marks well below Xoff, that senders use ECT, and that CNPs get through.",
     needs: STEADY,
     extras: Extras::NONE,
-    experiment: |setup, trials| {
-        steady_incast(setup, trials).and_then(|()| hold::provoke_pauses(setup, trials))
-    },
+    experiment: |setup, trials| steady_incast(setup, trials).and_then(|()| pauses::provoke(setup, trials)),
     judge: |setup, trials, findings| {
         let [trial, control] = exactly(trials)?;
         rates(setup, trial, findings)?;
-        hold::require_pauses_seen(setup, control)?;
-        findings.plot(hold::pauses_plot(trial, setup.senders(), setup.value(keys::PRIORITY)?));
+        pauses::require_seen(setup, control)?;
+        findings.plot(pauses::plot(trial, setup.senders(), setup.value(keys::PRIORITY)?));
         let worst = setup
             .senders()
             .try_fold(0.0, |worst: f64, sender| Ok(worst.max(paused_share(setup, trial, sender)?)))?;
@@ -139,13 +137,13 @@ pub(super) const SIMULTANEOUS_START: Case = Case {
     needs: &[SWITCH, PFC, XOFF, Need::Senders(2), Need::Oversubscription],
     extras: Extras::NONE,
     experiment: |setup, trials| {
-        let count = (hold::datagrams_in(setup, 3.0 * setup.value(keys::XOFF)?) + setup.frames_for_overlap())
+        let count = (fill::datagrams_in(setup, 3.0 * setup.value(keys::XOFF)?) + setup.frames_for_overlap())
             .div_ceil(QPS_PER_SENDER);
         // CNPs may take every QP down to a small share of its rate before it is done.
         let total = count * QPS_PER_SENDER * setup.senders().count() as u32;
         let mut plan = Plan::new(
             format!("{total} messages at once"),
-            hold::time_for(setup, total * 4) + probe::longest(setup),
+            fill::time_for(setup, total * 4) + probe::longest(setup),
         );
         for sender in setup.senders().flat_map(|sender| std::iter::repeat_n(sender, QPS_PER_SENDER as usize))
         {

@@ -1,8 +1,10 @@
 //! What the suites share: the vocabulary, and ways to build plans and to read evidence.
 
 pub(crate) mod bulk;
+pub(crate) mod fill;
 pub(crate) mod hold;
 mod observe;
+pub(crate) mod pauses;
 pub(crate) mod phantom;
 pub(crate) mod probe;
 mod setup;
@@ -22,7 +24,7 @@ pub(crate) use rocecheck_frames::pfc::Pfc;
 pub(crate) use rocecheck_frames::{Ecn, Priority, TrafficClass};
 
 pub(crate) use self::observe::{Observe, arrivals_plot, counter_plot, exactly};
-pub(crate) use self::setup::{HEADERS, SetupExt, WHOLE, tap, tap_control};
+pub(crate) use self::setup::{HEADERS, SetupExt, WHOLE, pfc_from, tap, tap_control};
 
 /// What a judge gives: the reason for a pass, or why it ends early.
 pub(crate) type Ending = Result<String, Stop>;

@@ -69,7 +69,7 @@ impl<'a> Script<'a> {
     }
 
     pub(crate) fn pfc(&mut self, at: f64, frame: Pfc) -> &mut Self {
-        self.plan.at(self.time(at), Action::Pfc { port: self.setup.receiver.port.name.clone(), frame });
+        self.plan.at(self.time(at), pfc_from(&self.setup.receiver, frame));
         self
     }
 

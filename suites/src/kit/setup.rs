@@ -22,6 +22,11 @@ pub(crate) fn tap_control(plan: &mut Plan, role: &Role) {
     plan.taps.push(Tap { port: role.port.name.clone(), snap: 1_514, control_only: true });
 }
 
+/// Has `role` send `frame`.
+pub(crate) fn pfc_from(role: &Role, frame: Pfc) -> Action {
+    Action::Pfc { port: role.port.name.clone(), frame }
+}
+
 pub(crate) trait SetupExt {
     fn setup(&self) -> &Setup;
 
@@ -46,6 +51,11 @@ pub(crate) trait SetupExt {
         let profile = &self.setup().profile;
         let second = profile.get(keys::SECOND_DSCP).zip(profile.get(keys::SECOND_PRIORITY));
         Ok([(self.value(keys::DSCP)?, self.value(keys::PRIORITY)?)].into_iter().chain(second).collect())
+    }
+
+    /// Has the receiver pause the lossless priority, or resume it with 0 quanta.
+    fn pause(&self, quanta: u16) -> Result<Action, Stop> {
+        Ok(pfc_from(&self.setup().receiver, Pfc::pause(self.value(keys::PRIORITY)?, quanta)))
     }
 
     /// The largest payload that every port takes.

@@ -60,15 +60,15 @@ pub(super) const HONOURS_SWITCH_PAUSE: Case = Case {
     needs: &[NIC, PFC, XOFF, Need::BehindSwitch, Need::Counter(Counter::PfcReceived)],
     extras: Extras::NONE,
     experiment: |setup, trials| {
-        let count = hold::datagrams_in(setup, 2.0 * setup.value(keys::XOFF)?);
+        let count = fill::datagrams_in(setup, 2.0 * setup.value(keys::XOFF)?);
         if !setup.can_hold() {
             // Half of what each sends stays in the switch, and Not-ECT keeps DCQCN from slowing them.
-            let mut plan = hold::incast(setup, setup.class(Ecn::NotEct)?, count * 2);
+            let mut plan = fill::incast(setup, setup.class(Ecn::NotEct)?, count * 2);
             plan.duration += setup.counter_age;
             plan.reads_counters = true;
             return trials.run(&plan).map(drop);
         }
-        let release = setup.settle() + hold::time_for(setup, count) + probe::longest(setup).scaled(1.3);
+        let release = setup.settle() + fill::time_for(setup, count) + probe::longest(setup).scaled(1.3);
         let mut plan = Plan::new("a pause that the switch passes on", release * 2 + setup.counter_age);
         let load = Load::once(setup.settle(), count);
         plan.flow(setup.datagrams(&setup.sender, &setup.receiver, setup.class(Ecn::Ect0)?, load));

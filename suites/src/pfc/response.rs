@@ -48,8 +48,7 @@ pub(super) const RESPONSE_TIME: Case = Case {
             plan.duration,
             bulk::shallow(setup),
         ));
-        let frame = Pfc::pause(setup.value(keys::PRIORITY)?, quanta);
-        plan.repeat(first, turn, REPEATS, Action::Pfc { port: setup.receiver.port.name.clone(), frame });
+        plan.repeat(first, turn, REPEATS, setup.pause(quanta)?);
         plan.tolerated_lag = Some(setup.latency() / 2);
         tap(&mut plan, &setup.receiver, HEADERS);
         trials.run(&plan).map(drop)

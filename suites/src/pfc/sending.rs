@@ -29,15 +29,15 @@ pub(super) const FRAMES_WELL_FORMED: Case = Case {
     needs: &[SWITCH, PFC, XOFF, Need::SendersSee],
     extras: Extras::NONE,
     experiment: |setup, trials| {
-        let count = hold::datagrams_in(setup, 1.5 * setup.value(keys::XOFF)?);
+        let count = fill::datagrams_in(setup, 1.5 * setup.value(keys::XOFF)?);
         let mut plan =
-            hold::fill(setup, setup.class(Ecn::Ect0)?, setup.value(keys::PRIORITY)?, count, Time::ZERO);
+            fill::held_queue(setup, setup.class(Ecn::Ect0)?, setup.value(keys::PRIORITY)?, count, Time::ZERO);
         tap_control(&mut plan, &setup.sender);
         hold::run(setup, trials, &plan).map(drop)
     },
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
-        findings.plot(hold::pauses_plot(trial, [&setup.sender], setup.value(keys::PRIORITY)?));
+        findings.plot(pauses::plot(trial, [&setup.sender], setup.value(keys::PRIORITY)?));
         let defects: Vec<_> = trial.control_frames(&setup.sender).map(|(_, frame)| defect(frame)).collect();
         require(!defects.is_empty(), "The switch sent no PFC frame to look at. See buffer::xoff_threshold.")?;
         let first = defects.iter().flatten().next().copied().unwrap_or_default();
@@ -145,8 +145,7 @@ pub(super) const STORM_PREVENTION: Case = Case {
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
         let (priority, timeout) = (setup.value(keys::PRIORITY)?, setup.value(keys::STALL_TIMEOUT)?);
-        findings
-            .plot(hold::pauses_plot(trial, [&setup.receiver], priority).event(timeout.seconds(), "time-out"));
+        findings.plot(pauses::plot(trial, [&setup.receiver], priority).event(timeout.seconds(), "time-out"));
         let [(first, _), .., (last, quanta)] = trial.pauses(&setup.receiver, priority)[..] else {
             return Err(Stop::Inconclusive(
                 "The stalled NIC sent no stream of pauses, so none could stop.".into(),

@@ -124,13 +124,12 @@ pub(super) const INDEPENDENT_TIMERS: Case = Case {
     extras: Extras::NONE,
     experiment: |setup, trials| {
         let mut script = Script::new(setup, "two times in one frame", 1.5);
-        let mut frame = Pfc::default();
+        let mut times = Vec::new();
         for ((dscp, priority), part) in setup.lossless_classes()?.into_iter().zip([1, 3]) {
             script.probe(dscp);
-            frame.enable |= 1 << priority.index();
-            frame.quanta[priority.index()] = probe::longest_quanta(setup) / part;
+            times.push((priority, probe::longest_quanta(setup) / part));
         }
-        script.pfc(0.0, frame).run(trials)
+        script.pfc(0.0, Pfc::of(times)).run(trials)
     },
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;

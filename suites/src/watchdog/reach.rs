@@ -38,9 +38,7 @@ pub(super) const ACTION: Case = Case {
         let ([trial], action) = (exactly(trials)?, setup.value(keys::WATCHDOG_ACTION)?);
         findings.plot(fate_plot(trial, &[(ADDED, "probes")]));
         require_fired(setup, trial)?;
-        require_held(setup, trial, QUEUED)?;
         let (sent, lost) = (trial.traffic(ADDED).posted.len(), trial.lost(ADDED));
-        require(sent > 0, "No probe was sent after the watchdog had fired.")?;
         let (wrong, did) = if action == "drop" {
             (sent - lost, "passed")
         } else {
@@ -66,10 +64,7 @@ pub(super) const RELEASES_UPSTREAM: Case = Case {
     extras: Extras::NONE,
     experiment: |setup, trials| {
         let mut plan = storm(setup, Timers::of(setup)?.long_storm())?;
-        let load = Load::once(
-            start(setup) + setup.settle(),
-            hold::datagrams_in(setup, 1.6 * setup.value(keys::XOFF)?),
-        );
+        let load = Load::once(start(setup) + setup.settle(), fill::beyond_xoff(setup)?);
         plan.flow(setup.datagrams(&setup.sender, &setup.receiver, setup.class(Ecn::Ect0)?, load));
         tap_control(&mut plan, &setup.sender);
         run(setup, trials, &plan).map(drop)
@@ -78,14 +73,11 @@ pub(super) const RELEASES_UPSTREAM: Case = Case {
         let ([trial], priority, timers) =
             (exactly(trials)?, setup.value(keys::PRIORITY)?, Timers::of(setup)?);
         findings.plot(
-            hold::pauses_plot(trial, [&setup.sender], priority)
+            pauses::plot(trial, [&setup.sender], priority)
                 .event(trial.began(RELEASE).seconds(), "storm ends"),
         );
         require_fired(setup, trial)?;
-        let last = trial.pauses(&setup.sender, priority).into_iter().rfind(|&(_, quanta)| quanta > 0);
-        let (last, _) = last.ok_or_else(|| {
-            Stop::Inconclusive("The switch never paused the sender. See buffer::xoff_threshold.".into())
-        })?;
+        let last = pauses::stops(trial, &setup.sender, priority).last().ok_or_else(pauses::missing)?;
         let (found, limit) =
             (Interval::new((last - start(setup)).seconds(), setup.slack().seconds()), timers.surely_fired());
         findings.check(

@@ -55,13 +55,8 @@ pub(super) const NOT_ON_SPARSE_PAUSES: Case = Case {
             setup.class(Ecn::Ect0)?,
             paced(setup, &timers, Time::ZERO, length),
         ));
-        let frame = Pfc::pause(setup.value(keys::PRIORITY)?, (every / 3 / speed.pause_time(1)) as u16);
-        plan.repeat(
-            start(setup),
-            every,
-            (length / every) as u32,
-            Action::Pfc { port: setup.receiver.port.name.clone(), frame },
-        );
+        let pause = setup.pause((every / 3 / speed.pause_time(1)) as u16)?;
+        plan.repeat(start(setup), every, (length / every) as u32, pause);
         trials.run(&plan)?;
         control(setup, trials)
     },

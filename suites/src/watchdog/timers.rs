@@ -95,15 +95,9 @@ pub(super) const RESTORES: Case = Case {
             plan.flow(probes(setup, &setup.receiver, setup.class(Ecn::Ect0)?, load));
             plan.duration += setup.settle();
             // One last pause marks the moment from which the timer counts.
-            let pfc = |quanta| {
-                Ok(Action::Pfc {
-                    port: setup.receiver.port.name.clone(),
-                    frame: Pfc::pause(setup.value(keys::PRIORITY)?, quanta),
-                })
-            };
-            plan.at(end, pfc(1)?);
+            plan.at(end, setup.pause(1)?);
             if resumes {
-                plan.repeat(end + gap, gap, (timers.rest() / gap) as u32 - 1, pfc(0)?);
+                plan.repeat(end + gap, gap, (timers.rest() / gap) as u32 - 1, setup.pause(0)?);
             }
             run(setup, trials, &plan)?;
         }
