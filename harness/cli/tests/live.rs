@@ -4,6 +4,8 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Output, Stdio};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use rocecheck_devices::snapshot::Metric::{LinkDowns, Marked, RxBytes, TxBytes, TxPackets};
 use rocecheck_devices::text::read_snapshot;
 use rstest::rstest;
@@ -189,6 +191,30 @@ fn a_host_that_cannot_be_reached_costs_only_its_own_rows() {
     assert!(
         fs::read_to_string(folder.path().join("p")).unwrap().contains("rocecheck_node_up{node=\"bad\"} 0\n")
     );
+}
+
+#[test]
+fn watch_finds_a_host_again_that_it_has_lost() {
+    let folder = TempDir::new().unwrap();
+    // The second attempt fails, as it would while the host starts.
+    let reach = "echo $$ >> agents; test $(wc -l < agents) -ne 2 || exit 255; shift; exec \"$@\"";
+    fs::write(folder.path().join("reach"), reach).unwrap();
+    let mut command = Command::new(PROGRAM);
+    command.args(["watch", "lo", "--host", "gpu1", "--via", "sh reach {}", "--program", PROGRAM]);
+    command.args(["--interval", "10ms", "--count", "30000"]).current_dir(&folder);
+    let mut watch = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut rows = BufReader::new(watch.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let agents = || fs::read_to_string(folder.path().join("agents")).unwrap();
+    rows.next().unwrap();
+    kill(Pid::from_raw(agents().trim().parse().unwrap()), Signal::SIGKILL).unwrap();
+
+    // The first row after the gap covers the rests of one and of two seconds.
+    let seconds = |row: &str| serde_json::from_str::<Value>(row).unwrap()["seconds"].as_f64().unwrap();
+    assert!(rows.any(|row| seconds(&row) >= 3.0 && agents().lines().count() == 3));
+    drop(rows);
+    let ended = watch.wait_with_output().unwrap();
+    assert_eq!(ended.status.code(), Some(1));
+    assert_eq!(text(&ended.stderr).matches("The agent on gpu1 was lost").count(), 1, "{ended:?}");
 }
 
 #[rstest]

@@ -1,5 +1,9 @@
 //! Reading hosts and switches again and again. It takes no lock and changes no setting.
 
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
 use rocecheck_core::advice::Finding;
 use rocecheck_core::record::Kind;
 use rocecheck_devices::nic::Knowledge;
@@ -12,6 +16,9 @@ use crate::messages::{Answer, Order};
 use crate::session::Session;
 use crate::side_by_side;
 
+/// The longest time between two attempts to reach a host that was lost.
+const LONGEST_REST: Duration = Duration::from_secs(60);
+
 /// Holds the way to each host and switch open.
 pub struct Observer {
     /// Each with its name and the ports to read; none means all.
@@ -19,7 +26,7 @@ pub struct Observer {
 }
 
 enum Source {
-    Host(Result<Box<Session>, Finding>),
+    Host(Result<Box<Watched>, Finding>),
     Switch(Box<Adapter>),
 }
 
@@ -28,7 +35,9 @@ impl Observer {
     pub fn of_hosts(hosts: Vec<(Host, Vec<String>)>, knowledge: Knowledge) -> Self {
         let start = |(host, interfaces): (Host, _)| {
             let session = Session::start(&host, &knowledge, &CancellationToken::new());
-            (host.name, interfaces, Source::Host(session.map(Box::new)))
+            let name = host.name.clone();
+            let watched = |session| Watched { host, knowledge: knowledge.clone(), session, successor: None };
+            (name, interfaces, Source::Host(session.map(watched).map(Box::new)))
         };
         Self { subjects: side_by_side(hosts, start) }
     }
@@ -63,7 +72,8 @@ impl Observer {
     pub fn snapshot(&mut self, settings: bool) -> Snapshot {
         let read = |(name, ports, source): &mut (String, Vec<String>, Source)| {
             let (kind, read) = match source {
-                Source::Host(session) => (Kind::Nic, read_host(session, ports, settings)),
+                Source::Host(Ok(host)) => (Kind::Nic, host.read(ports, settings)),
+                Source::Host(Err(never)) => (Kind::Nic, Err(format!("{} {}", never.message, never.fix))),
                 Source::Switch(adapter) => {
                     let read = if settings { adapter.read(ports) } else { adapter.refresh(ports) };
                     (Kind::Switch, read.map_err(|error| error.to_string()))
@@ -76,15 +86,43 @@ impl Observer {
     }
 }
 
-fn read_host(
-    session: &mut Result<Box<Session>, Finding>,
-    interfaces: &[String],
-    settings: bool,
-) -> Result<Node, String> {
-    let session = session.as_mut().map_err(|finding| format!("{} {}", finding.message, finding.fix))?;
-    let read = session.ask(Order::Read { interfaces: interfaces.into(), settings }, |answer| match answer {
-        Answer::Read(node) => Some(node.0),
-        _ => None,
+/// A host that has been reached. Only such a host is tried again, since logins that keep failing can
+/// get this machine locked out.
+struct Watched {
+    host: Host,
+    knowledge: Knowledge,
+    session: Session,
+    /// Brings a new session once this one is lost.
+    successor: Option<mpsc::Receiver<Session>>,
+}
+
+impl Watched {
+    fn read(&mut self, interfaces: &[String], settings: bool) -> Result<Node, String> {
+        if let Some(session) = self.successor.as_ref().and_then(|successor| successor.try_recv().ok()) {
+            (self.session, self.successor) = (session, None);
+        }
+        let read = self.session.ask(Order::Read { interfaces: interfaces.into(), settings }, |answer| {
+            if let Answer::Read(node) = answer { Some(node.0) } else { None }
+        });
+        if self.session.is_lost() && self.successor.is_none() {
+            self.successor = Some(reconnect(self.host.clone(), self.knowledge.clone()));
+        }
+        read.map_err(|lost| lost.message)
+    }
+}
+
+/// Tries in the background, so that the other hosts are still read on time.
+fn reconnect(host: Host, knowledge: Knowledge) -> mpsc::Receiver<Session> {
+    let (found, successor) = mpsc::channel();
+    thread::spawn(move || {
+        let mut rest = Duration::from_secs(1);
+        loop {
+            thread::sleep(rest);
+            match Session::start(&host, &knowledge, &CancellationToken::new()) {
+                Ok(session) => return drop(found.send(session)),
+                Err(_) => rest = (rest * 2).min(LONGEST_REST),
+            }
+        }
     });
-    read.map_err(|lost| lost.message)
+    successor
 }
