@@ -68,32 +68,32 @@ pub fn examine(rack: &Rack, name: &str) -> Vec<Finding> {
 }
 
 fn delivery(rack: &Rack, setup: &Setup, bench: &mut dyn Bench) -> Result<Vec<Finding>, Stop> {
-    let finding = |delivery: checks::Delivery| {
-        let (from, to, dscp) = (&delivery.from, &delivery.to, delivery.asked.dscp());
-        let Some(seen) = delivery.seen else {
-            let fix = "Check that the cables are as the lab file says, and the addresses, VLANs and routes.";
-            return Some(trouble(
-                "no_traffic",
-                format!("No datagram with DSCP {dscp} got from {from} to {to}."),
-                fix,
-            ));
-        };
-        if seen.dscp() != dscp {
-            let message = format!(
-                "Datagrams from {from} were given DSCP {dscp}, and reached {to} with {}.",
-                seen.dscp()
-            );
-            return Some(warning(
-                "dscp_changed",
-                message,
-                "Look for a class that the driver forces, or a switch that rewrites DSCP.",
-            ));
-        }
-        let message = format!("Datagrams from {from} reach {to} as Not-ECT, so no switch will mark them.");
-        (seen.ecn() == Ecn::NotEct)
-            .then(|| warning("not_ect", message, vendor_fix(rack, from, Fix::Congestion)))
+    let judged = |one| undelivered(&one, |port| vendor_fix(rack, port, Fix::Congestion));
+    Ok(checks::deliveries(setup, bench)?.into_iter().filter_map(judged).collect())
+}
+
+/// What is wrong on one way between two ports. `ect_fix` gives the command that makes a port send ECT.
+fn undelivered(delivery: &checks::Delivery, ect_fix: impl Fn(&str) -> String) -> Option<Finding> {
+    let (from, to, dscp) = (&delivery.from, &delivery.to, delivery.asked.dscp());
+    let Some(seen) = delivery.seen else {
+        let fix = "Check that the cables are as the lab file says, and the addresses, VLANs and routes.";
+        return Some(trouble(
+            "no_traffic",
+            format!("No datagram with DSCP {dscp} got from {from} to {to}."),
+            fix,
+        ));
     };
-    Ok(checks::deliveries(setup, bench)?.into_iter().filter_map(finding).collect())
+    if seen.dscp() != dscp {
+        let message =
+            format!("Datagrams from {from} were given DSCP {dscp}, and reached {to} with {}.", seen.dscp());
+        return Some(warning(
+            "dscp_changed",
+            message,
+            "Look for a class that the driver forces, or a switch that rewrites DSCP.",
+        ));
+    }
+    let message = format!("Datagrams from {from} reach {to} as Not-ECT, so no switch will mark them.");
+    (seen.ecn() == Ecn::NotEct).then(|| warning("not_ect", message, ect_fix(from)))
 }
 
 fn throughput(_: &Rack, setup: &Setup, bench: &mut dyn Bench) -> Result<Vec<Finding>, Stop> {
@@ -172,4 +172,30 @@ fn phantom(_: &Rack, setup: &Setup, bench: &mut dyn Bench) -> Result<Vec<Finding
             )
         }
     }])
+}
+
+#[cfg(test)]
+mod tests {
+    use rocecheck_frames::TrafficClass;
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case(Some((26, Ecn::Ect0)), None)]
+    #[case(Some((26, Ecn::Ce)), None)]
+    #[case(Some((26, Ecn::NotEct)), Some(("not_ect", "turn it on at a")))]
+    #[case(Some((0, Ecn::Ect0)), Some(("dscp_changed", "rewrites DSCP")))]
+    #[case(None, Some(("no_traffic", "Check that the cables")))]
+    fn a_class_that_does_not_arrive_as_it_was_sent_is_a_finding(
+        #[case] seen: Option<(u8, Ecn)>,
+        #[case] expected: Option<(&str, &str)>,
+    ) {
+        let (asked, seen) =
+            (TrafficClass::new(26, Ecn::Ect0), seen.map(|(dscp, ecn)| TrafficClass::new(dscp, ecn)));
+        let delivery = checks::Delivery { from: "a".into(), to: "b".into(), asked, seen };
+        let found = undelivered(&delivery, |port| format!("turn it on at {port}"));
+        assert_eq!(found.as_ref().map(|found| found.id.as_str()), expected.map(|(id, _)| id));
+        assert!(found.zip(expected).is_none_or(|(found, (_, fix))| found.fix.contains(fix)));
+    }
 }
