@@ -9,6 +9,15 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{RngSeed, TestRunner};
+use rocecheck::job::{Job, select_cases};
+use rocecheck_core::testbed::Testbed;
+use rocecheck_core::trials::Trial;
+use rocecheck_core::units::BitRate;
+use rocecheck_devices::nic::Knowledge;
+use rocecheck_lab::messages::{Answer, Json, Order};
+use rocecheck_model::ModelTestbed;
+use rocecheck_model::reference::{Alterations, Behaviour};
+use rocecheck_testbed::protocol::{Reply, Request, encode};
 use rstest::rstest;
 
 /// What replaces a few bytes of an example: the edges of numbers, and the marks that formats give a meaning.
@@ -31,9 +40,30 @@ fn collect(path: &Path, files: &mut Vec<Vec<u8>>) {
 #[case("switches", &["docs/examples", "harness/switches/tests/switches/replies"])]
 #[case("files", &["docs/examples", "harness/core/profiles", "harness/cli/tests/released"])]
 fn no_damage_makes_a_parser_panic(#[case] name: &str, #[case] folders: &[&str]) {
-    let (target, mut examples) = (targets::named(name).unwrap(), Vec::new());
+    let mut examples = Vec::new();
     let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     folders.iter().for_each(|folder| collect(&project.join(folder), &mut examples));
+    damage(name, &examples);
+}
+
+#[test]
+fn no_damage_to_a_stream_makes_its_reader_panic() {
+    let testbed = ModelTestbed::new(Behaviour::new(BitRate::gbps(25), &Alterations::default()).unwrap(), 1);
+    let (lab, cases) = (testbed.lab(), select_cases(&["cnp::class".into()], false).unwrap());
+    let item = Job::new(lab, &lab.devices[0], None, &cases).unwrap().items.remove(0);
+    let mut bench = testbed.open(&lab.devices[0]).unwrap();
+    let Trial { plan, evidence } = item.case.run(&item.setup.unwrap(), bench.as_mut()).trials.remove(0);
+    let orders = [
+        Order::Learn(Json(Knowledge::built_in())),
+        Order::Trial(Request::Prepare { ports: lab.ports.clone(), plan, seed: 1 }),
+    ];
+    let answer = encode(&Answer::Trial(Reply::Finished(evidence.into()))).unwrap();
+    let streams = orders.iter().map(|order| encode(order).unwrap()).chain([answer]);
+    damage("messages", &streams.flat_map(|stream| [stream[4..].to_vec(), stream]).collect::<Vec<_>>());
+}
+
+fn damage(name: &str, examples: &[Vec<u8>]) {
+    let target = targets::named(name).unwrap();
     examples.iter().for_each(|example| target(example));
 
     let config = ProptestConfig {

@@ -8,7 +8,7 @@ pub mod draft;
 pub mod guard;
 mod journal;
 mod launch;
-mod messages;
+pub mod messages;
 mod observer;
 mod rack;
 pub mod reference_nic;

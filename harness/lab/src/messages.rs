@@ -1,4 +1,5 @@
 //! What the controller and the agent of a lab's port say to each other.
+#![expect(missing_docs, reason = "only the fuzz target reads this from outside")]
 
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
@@ -25,6 +26,7 @@ pub const LAPSE: Duration = Duration::from_millis(1_200);
 /// After this long the other side counts as gone.
 pub const GONE: Duration = Duration::from_secs(20);
 
+/// From the controller.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     /// The controller is still there.
@@ -70,6 +72,7 @@ pub struct Equipment {
     pub pause_command: Option<String>,
 }
 
+/// From the agent.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
     Beat,

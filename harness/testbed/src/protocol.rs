@@ -95,8 +95,11 @@ pub fn receive<T: DeserializeOwned>(input: &mut impl Read) -> io::Result<Option<
         Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(None),
         other => other?,
     }
-    let mut body = vec![0; length(header)?];
-    input.read_exact(&mut body)?;
+    // Memory follows the bytes that come, not the length that a damaged stream claims.
+    let (length, mut body) = (length(header)?, Vec::new());
+    if input.take(length as u64).read_to_end(&mut body)? < length {
+        return Err(ErrorKind::UnexpectedEof.into());
+    }
     decode(&body).map(Some)
 }
 

@@ -5,6 +5,7 @@
 mod captures;
 mod files;
 mod hosts;
+mod messages;
 mod switches;
 
 /// A fuzz target.
@@ -17,6 +18,7 @@ pub fn named(name: &str) -> Option<Target> {
         "hosts" => hosts::run,
         "switches" => switches::run,
         "files" => files::run,
+        "messages" => messages::run,
         _ => return None,
     })
 }
