@@ -134,9 +134,11 @@ without_services() (
   [[ " ${missing[*]} " != *' redis-server '* ]] || services+=(redis-server)
   [[ " ${missing[*]} " != *' openssh-server '* ]] || services+=(ssh)
   if ((${#services[@]})); then
-    say "These services will be neither started nor enabled: ${services[*]}"
     # A policy that is there already is the administrator's, and stays.
-    if [[ ! -e $policy ]]; then
+    if [[ -e $policy ]]; then
+      say "These services will not be enabled, and $policy decides whether they start now: ${services[*]}"
+    else
+      say "These services will be neither started nor enabled: ${services[*]}"
       trap 'as_root rm -f "$policy"' EXIT
       printf '#!/bin/sh\nexit 101\n' | as_root install -m 755 /dev/stdin "$policy" || exit
     fi

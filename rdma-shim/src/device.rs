@@ -118,13 +118,6 @@ impl Context {
         &self.0.name
     }
 
-    /// The firmware version, as the driver words it.
-    pub fn firmware(&self) -> Result<String> {
-        let bytes = self.attributes()?.fw_ver.map(|c| c.to_ne_bytes()[0]);
-        let len = bytes.iter().take_while(|&&byte| byte != 0).count();
-        Ok(String::from_utf8_lossy(&bytes[..len]).into_owned())
-    }
-
     /// How many ports it has.
     pub fn ports(&self) -> Result<u8> {
         Ok(self.attributes()?.phys_port_cnt)

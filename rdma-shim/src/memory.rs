@@ -168,11 +168,6 @@ impl Mr {
         self.0.rkey
     }
 
-    /// Its length in bytes.
-    pub fn size(&self) -> usize {
-        self.0.pages.len
-    }
-
     /// Fills `into` from the bytes at `offset`.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
         for (byte, out) in self.0.pages.bytes(offset, into.len())?.iter().zip(into) {

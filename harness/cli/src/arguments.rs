@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use rocecheck_core::units::{BitRate, Unit};
+use rocecheck_core::units::BitRate;
 use rocecheck_model::reference::Alterations;
+
+use crate::values;
 
 const EXIT_CODES: &str = "Exit codes, the first that applies:
   2  bad input, a case in error, or nothing but skips
@@ -55,9 +57,9 @@ pub enum Command {
     /// Find loss, pauses, congestion and DCBX mismatches in a capture.
     Analyze(crate::commands::analyze::Analyze),
     /// Write the reports of a stored run again, or judge it against another profile.
-    Report(crate::commands::stored::Report),
+    Report(crate::commands::report::Report),
     /// Show what changed between two runs. The exit code is 1 if a pass was lost or a failure is new.
-    Compare(crate::commands::stored::Compare),
+    Compare(crate::commands::compare::Compare),
     /// Preparing a lab.
     #[command(flatten)]
     Lab(crate::commands::lab::Command),
@@ -126,9 +128,9 @@ pub struct SiteOptions {
     /// The seed of the reference devices, and of the model's instruments.
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
-    /// How long a guest may be silent before it counts as hung.
-    #[arg(long, value_name = "TIME", value_parser = patience, default_value = "60s")]
-    pub guest_timeout: Duration,
+    /// How long a guest may be silent before it counts as hung [default: 60s].
+    #[arg(long, value_name = "TIME", value_parser = patience)]
+    pub guest_timeout: Option<Duration>,
     /// How many devices are tested at once [default: one for each core; in a lab, all that share no cable].
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
@@ -242,15 +244,9 @@ pub struct Selftest {
 }
 
 fn speed(text: &str) -> Result<BitRate, String> {
-    let speed = BitRate(Unit::BitsPerSecond.parse(text)? as u64);
-    let in_range = (BitRate::gbps(25)..=BitRate::gbps(800)).contains(&speed);
-    in_range
-        .then_some(speed)
-        .ok_or_else(|| format!("the model runs at 25G to 800G, not at {speed}; write a speed such as 400G"))
+    values::rate(text, 25e9..=800e9, "the model runs at 25G to 800G; write a speed such as 400G")
 }
 
 fn patience(text: &str) -> Result<Duration, String> {
-    let seconds = Unit::Seconds.parse(text)?;
-    let in_range = (1.0..=86_400.0).contains(&seconds);
-    in_range.then(|| Duration::from_secs_f64(seconds)).ok_or_else(|| "write a time from 1s to 86400s".into())
+    values::time(text, 1.0..=86_400.0, "write a time from 1s to 86400s")
 }

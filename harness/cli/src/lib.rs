@@ -2,6 +2,8 @@
 
 pub mod arguments;
 mod commands;
+mod files;
+mod hosts;
 pub mod job;
 mod lab_job;
 mod output;
@@ -9,6 +11,7 @@ mod publish;
 pub mod runner;
 mod signals;
 pub mod site;
+mod values;
 mod workers;
 
 use std::process::ExitCode;
@@ -38,8 +41,8 @@ pub fn main() -> ExitCode {
         Command::Profiles { profile } => commands::catalogue::profiles(profile.as_deref(), format),
         Command::Selftest(selftest) => commands::selftest::selftest(&selftest, format),
         Command::Analyze(analyze) => commands::analyze::analyze(&analyze, format),
-        Command::Report(report) => commands::stored::report(&report, format),
-        Command::Compare(compare) => commands::stored::compare(&compare, format),
+        Command::Report(report) => commands::report::report(&report, format),
+        Command::Compare(compare) => commands::compare::compare(&compare, format),
         Command::Lab(command) => commands::lab::run(&command, format),
         Command::Live(command) => commands::live::run(&command, format),
         Command::Diagnose(command) => commands::diagnose::run(&command, format),

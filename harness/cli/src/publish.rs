@@ -47,16 +47,11 @@ impl Publisher {
         Self::new(&PublishOptions { waivers: options.waivers.clone().or_else(|| store.waivers()) })
     }
 
-    /// Makes the waivers part of the run in `folder`, writes and prints its reports, and gives its exit code.
-    pub fn publish(&self, record: &mut Run, folder: &Path, format: Format) -> Result<u8, Failure> {
-        let store = Store::open(folder);
-        let Some(file) = &self.waivers else {
-            return Self::for_stored(&PublishOptions::default(), &store)?.render(record, folder, format);
-        };
-        let saved = store.save_waivers(&file.bytes);
-        let code = self.render(record, folder, format)?;
-        saved?;
-        Ok(code)
+    /// Makes the waivers part of the run, so that they outlast its process. Without any, those that it has apply.
+    pub fn keep_in(self, store: &Store) -> Result<Self, Failure> {
+        let Some(file) = &self.waivers else { return Self::for_stored(&PublishOptions::default(), store) };
+        store.save_waivers(&file.bytes)?;
+        Ok(self)
     }
 
     /// Writes and prints the reports, and gives the exit code. The stored run stays as it is.

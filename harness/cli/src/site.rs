@@ -1,6 +1,7 @@
 //! The testbed that the options ask for.
 
 use std::path::Path;
+use std::time::Duration;
 
 use rocecheck_core::advice::Finding;
 use rocecheck_core::testbed::Testbed;
@@ -15,6 +16,8 @@ use rocecheck_testbed::softroce::{self, SoftRoce};
 use crate::Failure;
 use crate::arguments::{Instruments, Run, SiteOptions, TestbedName};
 use crate::job::{self, Job};
+
+const GUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A testbed, and how its reference devices behave.
 pub struct Site {
@@ -51,9 +54,14 @@ impl Site {
         let testbed = match name {
             TestbedName::Model => Kind::Model(ModelTestbed::new(behaviour.clone(), options.seed).into()),
             TestbedName::Softroce => Kind::SoftRoce(
-                SoftRoce::new(alterations, options.seed, options.guest_timeout, cancel.clone())
-                    .map_err(Failure)?
-                    .into(),
+                SoftRoce::new(
+                    alterations,
+                    options.seed,
+                    options.guest_timeout.unwrap_or(GUEST_TIMEOUT),
+                    cancel.clone(),
+                )
+                .map_err(Failure)?
+                .into(),
             ),
         };
         Ok(Self::limited(Some(behaviour), testbed, options))

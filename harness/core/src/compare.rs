@@ -77,10 +77,10 @@ impl Comparison {
             for (old, new) in
                 pairs(old_cases, new_cases, |one, other| one.id == other.id && one.variant == other.variant)
             {
-                let ran =
+                let was_due =
                     |case: Option<&CaseResult>| case.is_some_and(|case| case.verdict != Verdict::Skipped);
-                compared += usize::from(ran(old) && ran(new));
-                changes.extend(Change::of(name, old, new).filter(|_| ran(old) || ran(new)));
+                compared += usize::from(old.zip(new).is_some_and(|(old, new)| old.ran() && new.ran()));
+                changes.extend(Change::of(name, old, new).filter(|_| was_due(old) || was_due(new)));
             }
         }
         changes.sort_by_key(|change| !change.regression);

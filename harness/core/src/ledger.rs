@@ -49,6 +49,14 @@ impl Traffic {
         });
         self.completed.iter().filter(|&&at| at < time).count() as u64 + binned.sum::<u64>()
     }
+
+    /// A time just after its last completion, or the end of the last bin that has any.
+    pub fn completed_by(&self) -> Option<Time> {
+        let end = |binned: &Binned| {
+            Some(binned.width * (binned.completed.iter().rposition(|&count| count > 0)? as u32 + 1))
+        };
+        self.binned.as_ref().and_then(end).or(self.completed.last().map(|&last| last + Time::ns(1)))
+    }
 }
 
 /// Decides between exact times and bins.

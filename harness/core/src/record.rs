@@ -204,6 +204,11 @@ impl CaseResult {
         self.waiver.as_ref().is_some_and(|waiver| waiver.state == WaiverState::Holds)
     }
 
+    /// Whether it got as far as the device: it was not skipped, and did not break before its first trial.
+    pub fn ran(&self) -> bool {
+        self.verdict != Verdict::Skipped && (self.verdict != Verdict::Error || self.trials > 0)
+    }
+
     /// The part of the id before `::`.
     pub fn suite(&self) -> &str {
         self.id.split("::").next().unwrap_or_default()

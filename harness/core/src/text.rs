@@ -71,6 +71,18 @@ pub fn plural<N: Display + PartialEq + From<u8>>(count: N, noun: impl Display) -
     format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
 }
 
+/// The first `most` of `items`, and how many more there are: `1, 2, and 7 more`. `None` if there is none.
+pub fn first_few(
+    items: impl IntoIterator<Item = impl ToString>,
+    most: usize,
+    separator: &str,
+) -> Option<String> {
+    let mut items = items.into_iter();
+    let mut named: Vec<_> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    named.extend(Some(items.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
+    (!named.is_empty()).then(|| named.join(separator))
+}
+
 /// A question that names the one of `known` which a mistyped `word` is near, if there is one.
 pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let distances =

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use rocecheck_frames::lldp::EtsTlv;
+
 use crate::nic::Family;
 use crate::snapshot::{DcbxAgent, Qos, Trust};
 
 /// IEEE 802.1Qaz's code for strict priority.
-pub const STRICT: u8 = 0;
+pub const STRICT: u8 = EtsTlv::STRICT;
 /// Its code for scheduling by weight.
-pub const ETS: u8 = 2;
+pub const ETS: u8 = EtsTlv::WEIGHTED;
 
 /// The tables. `None` and an empty map mean that they were not read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

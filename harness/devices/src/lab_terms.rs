@@ -9,12 +9,8 @@ use rocecheck_core::record::Kind;
 use crate::snapshot::{Lane, Metric, PortState, Qos, Reading, USUAL_CNP_DSCP, USUAL_DSCP, USUAL_PRIORITY};
 
 /// The settings of `port` that a profile can hold. What was not read is left out.
-pub fn configuration(port: &PortState, kind: Kind) -> Layer {
-    configuration_for(port, kind, None)
-}
-
-/// The same, for a lab that names the DSCP of its lossless traffic.
-pub fn configuration_for(port: &PortState, kind: Kind, dscp: Option<u8>) -> Layer {
+/// `dscp` is that of its lossless traffic, if a lab names it.
+pub fn configuration(port: &PortState, kind: Kind, dscp: Option<u8>) -> Layer {
     let qos = &port.qos;
     let mut out = Settings(Layer::new());
     let (dscp, lossless) = lossless_class(qos, dscp);
@@ -160,7 +156,7 @@ impl Settings {
             self.flag(keys::ETS.name, Some(true));
             self.put(keys::ETS_SHARE.name, Some(share));
         }
-        let cnp = qos.priority_of(qos.cnp_dscp.unwrap_or(USUAL_CNP_DSCP)).or(qos.cnp_priority);
+        let cnp = qos.priority_of_cnps(qos.cnp_dscp.unwrap_or(USUAL_CNP_DSCP));
         self.flag(keys::STRICT_CNP.name, cnp.and_then(|cnp| qos.lanes.get(&cnp)?.strict));
     }
 

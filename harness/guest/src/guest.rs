@@ -3,11 +3,11 @@
 use std::io;
 use std::process::Stdio;
 
+use rocecheck_process::{Tethered, inherited_path};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::runtime::Handle;
 
 use crate::console::Console;
-use crate::process::{Tethered, inherited_path};
 use crate::{GuestError, Image};
 
 /// A QEMU process with one CPU, 512 MB and no network.

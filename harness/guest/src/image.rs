@@ -6,9 +6,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use rocecheck_process::find_program;
+
 use crate::archive::Archive;
 use crate::kernel::{self, Module};
-use crate::process::find_program;
 use crate::qemu::Qemu;
 use crate::userland::{self, Files};
 use crate::{GuestError, layout};

@@ -32,4 +32,3 @@ pub use guest::Guest;
 pub use image::Image;
 pub use inside::{configfs, init, is_init, power_off, tool};
 pub use machine::Machine;
-pub use process::{Tethered, find_program};

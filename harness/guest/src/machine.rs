@@ -2,8 +2,9 @@
 
 use std::process::Stdio;
 
+use rocecheck_process::{Tethered, inherited_path};
+
 use crate::console::Console;
-use crate::process::{Tethered, inherited_path};
 use crate::{GuestError, Image};
 
 /// A QEMU process. It dies when this is dropped, and when this process ends in any way.

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::process::{find_program, run};
+use rocecheck_process::find_program;
+
+use crate::process::run;
 use crate::{GuestError, layout};
 
 const TOOLS: [&str; 3] = ["ip", "tc", "rdma"];

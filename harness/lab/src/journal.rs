@@ -6,8 +6,8 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use nix::sys::statvfs::statvfs;
 use nix::unistd::{geteuid, gethostname};
+use rocecheck_core::advice::Finding;
 use rocecheck_core::store::write_atomically;
 use rocecheck_core::text::file_name;
 use rocecheck_frames::pfc::Pfc;
@@ -15,7 +15,7 @@ use rocecheck_labfile::Change;
 use rocecheck_wire::{self as wire, Injector, Interface};
 use serde::{Deserialize, Serialize};
 
-use crate::shell;
+use crate::{shell, trouble};
 
 /// The version of a journal's file.
 const FORMAT: u32 = 1;
@@ -48,6 +48,21 @@ impl Journal {
     /// Reads what an earlier run left of `subject`, if anything. Errors are parts of a sentence.
     pub fn open(subject: &str) -> Result<Self, String> {
         Self::open_in(&state_folder(), subject)
+    }
+
+    /// The same for the port or the switch `name`, with a finding as the error.
+    pub fn of(name: &str, subject: &str) -> Result<Self, Finding> {
+        let unread = |problem| {
+            trouble("unfinished_run", format!("For {name}, {problem}."), "Mend or remove that file.")
+        };
+        Self::open(subject).map_err(unread)
+    }
+
+    /// Itself, unless an earlier run left a change to `name` in it.
+    pub fn finished(self, name: &str) -> Result<Self, Finding> {
+        let fix = "Run `rocecheck restore` with this lab file.";
+        let left = || trouble("unfinished_run", format!("An earlier run left {name} set up."), fix);
+        if self.is_pending() { Err(left()) } else { Ok(self) }
     }
 
     fn open_in(folder: &Path, subject: &str) -> Result<Self, String> {
@@ -103,7 +118,7 @@ impl Journal {
     /// tear-down fails, the journal stays.
     pub fn undo(&mut self) -> Result<Vec<String>, String> {
         let mut done = Vec::new();
-        // A link that is down or gone has nothing paused.
+        // A pause that cannot be ended, as on a link that is down or gone, runs out by itself.
         if let Some((netdev, priorities)) = self.entry.paused.take()
             && resume(&netdev, priorities).is_ok()
         {
@@ -136,15 +151,6 @@ impl Journal {
     fn unwritten(&self, error: &io::Error) -> String {
         format!("the journal {} cannot be written: {error}", self.path.display())
     }
-}
-
-/// Whether the file system of `folder` has less than `bytes` left for this user.
-pub fn is_full(folder: &Path, bytes: u64) -> bool {
-    statvfs(folder).is_ok_and(|disk| {
-        let blocks = if geteuid().is_root() { disk.blocks_free() } else { disk.blocks_available() };
-        // One that is only memory may have no size at all.
-        disk.blocks() > 0 && blocks.saturating_mul(disk.fragment_size()) < bytes
-    })
 }
 
 /// Tells the peer of `netdev` to resume `priorities`. A socket's frame leaves even if it is closed at once.

@@ -18,6 +18,7 @@ mod session;
 mod shell;
 pub mod survey;
 
+use std::path::Path;
 use std::{panic, thread};
 
 use rocecheck_core::advice::{Finding, Severity};
@@ -31,14 +32,16 @@ pub use self::restore::restore;
 
 /// What is known of NICs, with the lab's own file over it.
 pub fn knowledge(file: &LabFile) -> Result<Knowledge, String> {
-    let Some(path) = &file.nics else {
-        return Ok(Knowledge::built_in());
-    };
+    let (built_in, place) = (Knowledge::built_in(), format!("`nics` in {}", file.name));
+    knowledge_with(built_in, file.nics.as_deref(), &place)
+}
+
+/// `known`, with the NIC file at `path` over it. `place` says where the user named that.
+pub fn knowledge_with(known: Knowledge, path: Option<&Path>, place: &str) -> Result<Knowledge, String> {
+    let Some(path) = path else { return Ok(known) };
     let name = path.display().to_string();
-    let unread = |cause| format!("cannot read {name}: {cause}; correct `nics` in {}", file.name);
-    Knowledge::built_in()
-        .with_file(&name, &read_small(path).map_err(unread)?)
-        .map_err(|error| error.to_string())
+    let bytes = read_small(path).map_err(|cause| format!("cannot read {name}: {cause}; correct {place}"))?;
+    known.with_file(&name, &bytes).map_err(|error| error.to_string())
 }
 
 /// Something that keeps a port or a switch from being used.

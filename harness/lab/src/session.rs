@@ -215,7 +215,7 @@ impl Session {
         while !thread.is_finished() && start.elapsed() < Duration::from_millis(300) {
             thread::sleep(Duration::from_millis(5));
         }
-        shell::last_lines(&bytes.lock().unwrap_or_else(PoisonError::into_inner))
+        rocecheck_process::last_lines(&bytes.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use rocecheck_process::last_lines;
 
 /// How long a command may take.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -26,6 +27,15 @@ pub fn command(line: &str) -> io::Result<(Command, File)> {
         .stdout(output.try_clone()?)
         .stderr(output.try_clone()?);
     Ok((command, output))
+}
+
+/// The same for a command that must not outlive this process, however that ends. It needs a process
+/// group of its own, which is sent SIGTERM once the child's standard input is closed.
+pub fn watched_command(line: &str) -> io::Result<(Command, File)> {
+    let (mut watched, output) =
+        command(r#"exec 3<&0 </dev/null; { read -r _ <&3; kill -TERM 0; } & sh -c -- "$0" 3<&-; exit"#)?;
+    watched.arg(line).stdin(Stdio::piped());
+    Ok((watched, output))
 }
 
 /// Runs `line` to its end, perhaps in `folder`. The error says how it failed, as part of a sentence.
@@ -61,16 +71,20 @@ pub fn quote(mut output: File) -> String {
         .unwrap_or_default()
 }
 
-/// The last few lines of `bytes`, on one.
-pub fn last_lines(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(1_000)..]);
-    let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    lines[lines.len().saturating_sub(3)..].join(" / ")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_a_watched_command_started_ends_when_its_owner_and_its_shell_are_gone() {
+        let (mut command, _) = watched_command("(echo ready; sleep 600; echo late); true").unwrap();
+        let mut shell = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = io::BufRead::lines(io::BufReader::new(shell.stdout.take().unwrap()));
+        assert_eq!(lines.next().unwrap().unwrap(), "ready");
+        // Waiting closes the pipe.
+        shell.kill().and_then(|()| shell.wait()).unwrap();
+        assert!(lines.next().is_none());
+    }
 
     #[test]
     fn a_failure_gives_the_status_and_the_last_words() {

@@ -14,10 +14,10 @@ use rocecheck_testbed::protocol::{self, GREETING};
 use rocecheck_wire::{Choice, Path, run_in_real_time};
 use serde::{Deserialize, Serialize};
 
+use crate::guard;
 use crate::journal::Journal;
 use crate::messages::{Answer, Json};
 use crate::reference_nic::{self, Description};
-use crate::{guard, trouble};
 
 /// The bit of `CAP_IPC_LOCK`, with which no limit on locked memory applies.
 const MAY_LOCK_MEMORY: u64 = 1 << 14;
@@ -163,14 +163,7 @@ fn objections(host: &Host, name: &str) -> Vec<Finding> {
 
 /// The journal of `name`, unless an earlier run left a change in it.
 pub(crate) fn unfinished(name: &str) -> Result<Journal, Finding> {
-    let fix = "Run `rocecheck restore` with this lab file.";
-    match Journal::open(name) {
-        Ok(journal) if !journal.is_pending() => Ok(journal),
-        Ok(_) => Err(trouble("unfinished_run", format!("An earlier run left {name} set up."), fix)),
-        Err(problem) => {
-            Err(trouble("unfinished_run", format!("For {name}, {problem}."), "Mend or remove that file."))
-        }
-    }
+    Journal::of(name, name)?.finished(name)
 }
 
 fn far_nodes(allowed: &str) -> Vec<u32> {

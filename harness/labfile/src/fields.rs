@@ -112,7 +112,13 @@ impl<'a> Fields<'a> {
             let text = number_text(value).unwrap_or_default().to_lowercase();
             let (number, factor) =
                 text.trim().strip_suffix("km").map_or((text.trim(), 1.0), |rest| (rest, 1e3));
-            let metres = number.trim_end_matches('m').trim().parse::<f64>().map(|number| number * factor);
+            let metres = number
+                .strip_suffix('m')
+                .filter(|_| factor == 1.0)
+                .unwrap_or(number)
+                .trim()
+                .parse::<f64>()
+                .map(|number| number * factor);
             let wanted = "write a length of up to 100 km, such as 3, \"30m\" or \"2km\"";
             metres.ok().filter(|metres| (0.0..=1e5).contains(metres)).ok_or(wanted.into())
         })

@@ -67,27 +67,31 @@ fn consent(fields: &Fields<'_>) -> Result<Consent, Problem> {
     Ok(consent)
 }
 
-/// The way that `ssh`, `ssh_options` and `command` give, with `destination` where `ssh` is left out.
-fn way(fields: &Fields<'_>, destination: Option<String>) -> Result<Option<Way>, Problem> {
+/// The way that `ssh`, `ssh_options` and `command` give. If they give none, it is ssh to `destination`.
+fn way_or(fields: &Fields<'_>, destination: &str) -> Result<Way, Problem> {
     if let Some(words) = fields.words("command")? {
         return match ["ssh", "ssh_options"].into_iter().find(|key| fields.has(key)) {
             Some(key) => Err(fields.wrong(key, "`command` takes the place of ssh; remove one of the two")),
-            None => Ok(Some(Way::Command(words))),
+            None => Ok(Way::Command(words)),
         };
     }
-    let options = fields.words("ssh_options")?;
-    match fields.text("ssh")?.or(destination) {
-        None if options.is_some() => {
-            Err(fields.wrong("ssh_options", "there is no `ssh` to go with it; add that"))
-        }
-        found => Ok(found.map(|destination| Way::Ssh { destination, options: options.unwrap_or_default() })),
+    let options = fields.words("ssh_options")?.unwrap_or_default();
+    Ok(Way::Ssh { destination: fields.text("ssh")?.unwrap_or_else(|| destination.into()), options })
+}
+
+/// The same where there need be no way.
+fn way(fields: &Fields<'_>) -> Result<Option<Way>, Problem> {
+    match (fields.has("command") || fields.has("ssh"), fields.has("ssh_options")) {
+        (true, _) => way_or(fields, "").map(Some),
+        (false, true) => Err(fields.wrong("ssh_options", "there is no `ssh` to go with it; add that")),
+        (false, false) => Ok(None),
     }
 }
 
 fn host(fields: &Fields<'_>) -> Result<Host, Problem> {
     let name = fields.name("name")?;
     Ok(Host {
-        way: way(fields, Some(name.clone()))?.unwrap_or(Way::Command(Vec::new())),
+        way: way_or(fields, &name)?,
         name,
         sudo: fields.flag("sudo")? == Some(true),
         program: fields.text("program")?,
@@ -176,7 +180,7 @@ fn access(fields: &Fields<'_>, file: &str) -> Result<Option<Access>, Problem> {
         (variable, file) => variable.map(Secret::Env).or(file.map(Secret::File)),
     };
     let access = Access {
-        way: way(fields, None)?,
+        way: way(fields)?,
         url: fields.text("url")?,
         user: fields.text("user")?,
         secret,

@@ -85,6 +85,7 @@ fn however_it_is_saved_it_reads_the_same(#[case] bytes: Vec<u8>) {
 #[case("[[cable]]", "[cable]", 16, "[[cable]], in double brackets")]
 #[case("\"100G\"", "100", 18, "100 b/s is out of range; write a rate such as 100G")]
 #[case("length = 30", "length = \"far\"", 19, "write a length")]
+#[case("length = 30", "length = \"500mm\"", 19, "write a length")]
 #[case("interface = \"eth1\"", "", 10, "[[port]] lacks `interface`")]
 #[case("\"eth1\"", "\"eth0\"", 13, "has this interface already")]
 #[case("\"eth1\"", "\"../eth1\"", 13, "as `ip link` shows it")]

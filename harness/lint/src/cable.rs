@@ -1,6 +1,6 @@
 //! Whether the two ends of a cable agree.
 
-use rocecheck_core::advice::Severity::{Error, Info, Warning};
+use rocecheck_core::advice::Severity::{self, Error, Info, Warning};
 use rocecheck_devices::snapshot::{Trust, USUAL_CNP_DSCP, USUAL_DSCP, USUAL_PRIORITY};
 
 use crate::checks::class;
@@ -35,6 +35,42 @@ pub(crate) fn check(ends: [End<'_>; 2], dscp: Option<u8>) -> Found {
     found
 }
 
+/// Whether anything is known of both ends that [`check`] compares.
+pub(crate) fn is_comparable(ends: [End<'_>; 2]) -> bool {
+    let maps = |dscp| ends.iter().all(|end| end.qos().priority_of(dscp).is_some());
+    lossless(ends).is_some() || ends.iter().all(|end| end.qos().trust.is_some()) || (0..64).any(maps)
+}
+
+/// The priorities that have PFC at each end.
+fn lossless(ends: [End<'_>; 2]) -> Option<[&[u8]; 2]> {
+    // lldptool prints a port's own advertisement and its peer's alike, so two of those are compared.
+    let advertised = ends.map(|end| end.port.neighbours.first().and_then(|heard| heard.pfc.as_deref()));
+    let own = Some(ends.map(|end| end.port.qos.pfc.as_deref())).filter(|own| *own != [None, None]);
+    let [near, far] = own.unwrap_or(advertised);
+    Some([near?, far?])
+}
+
+/// How much it matters that two sets of priorities with PFC differ, if they do. `ends` map the DSCP of RoCE.
+pub(crate) fn mismatch(
+    [near, far]: [&[u8]; 2],
+    ends: &[End<'_>],
+    dscp: Option<u8>,
+) -> Option<(Severity, &'static str)> {
+    let differs = |priority: u8| near.contains(&priority) != far.contains(&priority);
+    let used = ends.iter().find_map(|end| end.qos().priority_of(dscp.unwrap_or(USUAL_DSCP)));
+    (0..8).any(differs).then(|| {
+        if !near.iter().any(|priority| far.contains(priority)) {
+            (Error, "Each ignores the other's pauses")
+        } else if used.is_some_and(differs) {
+            (Error, "One end ignores the pauses for RoCE traffic")
+        } else if dscp.and(used).is_none() && differs(USUAL_PRIORITY) {
+            (Warning, "Priority 3, which RoCE usually has, is not lossless")
+        } else {
+            (Info, "Only what both have is lossless")
+        }
+    })
+}
+
 impl Cable<'_> {
     fn fix(&self, advice: &str, setting: Setting) -> String {
         let mut hints = self.ends.map(|end| end.hint(setting)).to_vec();
@@ -56,26 +92,8 @@ impl Cable<'_> {
     }
 
     fn pfc(&self, dscp: Option<u8>, found: &mut Found) {
-        // lldptool prints a port's own advertisement and its peer's alike, so two of those are compared.
-        let advertised =
-            self.ends.map(|end| end.port.neighbours.first().and_then(|heard| heard.pfc.as_ref()));
-        let own = Some(self.ends.map(|end| end.qos().pfc.as_ref())).filter(|own| *own != [None, None]);
-        let [Some(near), Some(far)] = own.unwrap_or(advertised) else { return };
-        let differs = |priority: u8| near.contains(&priority) != far.contains(&priority);
-        if !(0..8).any(differs) {
-            return;
-        }
-        let used = dscp.and_then(|dscp| self.ends.into_iter().find_map(|end| end.qos().priority_of(dscp)));
-        let (severity, outcome) = match used {
-            _ if !near.iter().any(|priority| far.contains(priority)) => {
-                (Error, "Each ignores the other's pauses")
-            }
-            Some(used) if differs(used) => (Error, "One end ignores the pauses for RoCE traffic"),
-            None if differs(USUAL_PRIORITY) => {
-                (Warning, "Priority 3, which RoCE usually has, is not lossless")
-            }
-            _ => (Info, "Only what both have is lossless"),
-        };
+        let Some([near, far]) = lossless(self.ends) else { return };
+        let Some((severity, outcome)) = mismatch([near, far], &self.ends, dscp) else { return };
         let [first, second] = self.words;
         let message = format!(
             "{first} has PFC on {}, and {second} on {}. {outcome}.",

@@ -131,11 +131,6 @@ impl<'a> End<'a> {
         self.qos().cnp_dscp.unwrap_or(USUAL_CNP_DSCP)
     }
 
-    /// The priority of CNPs that have `dscp`.
-    pub(crate) fn cnp_priority(self, dscp: u8) -> Option<u8> {
-        self.qos().priority_of(dscp).or(self.qos().cnp_priority)
-    }
-
     /// The DSCP that it is set to send with. An unset class leaves that to each application.
     pub(crate) fn dscp(self) -> Option<u8> {
         self.qos().class().filter(|&class| class != 0).map(|class| class >> 2)

@@ -46,6 +46,7 @@ pub(crate) fn cables<'a>(nodes: &'a [Node], only: &[String], report: &mut Report
 }
 
 pub(crate) fn add(ends: [End<'_>; 2], dscp: Option<u8>, report: &mut Report) {
+    report.compared |= cable::is_comparable(ends);
     let name = format!("{} to {}", named(&ends[0].node.name, &ends[0].port.name), ends[1].node.name);
     report.add(&Group { name, size: 0 }, &ends[1].port.name, cable::check(ends, dscp));
 }

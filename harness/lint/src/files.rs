@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rocecheck_core::advice::{Finding, Severity};
-use rocecheck_devices::snapshot::{Lane, Node, PortState, Qos};
+use rocecheck_devices::snapshot::{Lane, Node, PortState, Qos, Trust};
 use serde_json::Value;
 
 use crate::cable;
@@ -45,9 +45,9 @@ pub fn files(inputs: Vec<Input>, only: &[String]) -> Outcome {
     }
     nodes.iter().for_each(|node| checks::node(node, only, &mut report));
     let cabled = fabric::cables(&nodes, only, &mut report);
-    let compared = across(&nodes, &origins, &cabled, only, &mut report);
+    across(&nodes, &origins, &cabled, only, &mut report);
     fabric::classes(&nodes, &mut report);
-    Outcome { findings: report.findings(), unchecked: unchecked(&nodes, compared || !cabled.is_empty()) }
+    Outcome { unchecked: unchecked(&nodes, report.compared), findings: report.findings() }
 }
 
 /// Adds another tool's output to `host`, unless the two contradict each other: they are two hosts then.
@@ -99,7 +99,7 @@ fn union(one: Value, other: Value) -> Option<Value> {
     }
 }
 
-/// Compares the ports that LLDP did not place with the nodes of the other files, and says whether there were any.
+/// Compares the ports that LLDP did not place with the nodes of the other files.
 ///
 /// Hosts are compared with each switch and profile. With none of those, each node is compared with the first.
 fn across(
@@ -108,7 +108,7 @@ fn across(
     cabled: &BTreeSet<Place<'_>>,
     only: &[String],
     report: &mut Report,
-) -> bool {
+) {
     let free = |(at, node)| {
         let mut free = ends(node);
         free.retain(|end| is_chosen(*end, only) && !cabled.contains(&(at, end.port.name.as_str())));
@@ -147,7 +147,7 @@ fn across(
             "Give fewer files, or name ports with --port.",
         );
         report.add_whole("The files", found);
-        return false;
+        return;
     }
     for (near, far) in &pairs {
         for ((rank, _, nears), (.., fars)) in
@@ -159,11 +159,11 @@ fn across(
             }
         }
     }
-    !pairs.is_empty()
 }
 
 /// Compares a port with each of `others`. It faces only one, so a mismatch with only some is no certain error.
 fn against(end: End<'_>, others: &[End<'_>], report: &mut Report) {
+    report.compared |= others.iter().any(|&other| cable::is_comparable([end, other]));
     let mut all: Vec<Found> = others.iter().map(|&other| cable::check([end, other], None)).collect();
     let errors = |found: &Found| -> BTreeSet<String> {
         found
@@ -187,7 +187,13 @@ fn against(end: End<'_>, others: &[End<'_>], report: &mut Report) {
 }
 
 fn cnp_lane(end: End<'_>) -> Option<&Lane> {
-    end.qos().lanes.get(&end.cnp_priority(end.cnp_dscp())?)
+    end.qos().lanes.get(&end.qos().priority_of_cnps(end.cnp_dscp())?)
+}
+
+/// A table may list only some DSCPs, and what becomes of the others is up to the driver.
+fn has_unmapped_dscp(end: End<'_>) -> bool {
+    let is_unmapped = end.dscp().is_some_and(|dscp| end.qos().priority_of(dscp).is_none());
+    is_unmapped && end.has_pfc() && end.qos().trust != Some(Trust::Pcp)
 }
 
 fn unchecked(nodes: &[Node], compared: bool) -> Vec<&'static str> {
@@ -202,10 +208,12 @@ fn unchecked(nodes: &[Node], compared: bool) -> Vec<&'static str> {
         (
             "headroom",
             port(|end| {
-                end.port.speed.is_some() && end.qos().lanes.values().any(|lane| lane.headroom.is_some())
+                end.port.link_speed().is_some()
+                    && end.qos().lanes.values().any(|lane| lane.headroom.is_some())
             }),
         ),
         ("the watchdog", port(|end| end.qos().watchdog_on.is_some())),
+        ("the priority that a host's DSCP selects", !port(has_unmapped_dscp)),
         ("the ECN codepoint", port(|end| end.qos().class().is_some())),
         (
             "the class of CNPs",

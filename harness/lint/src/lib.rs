@@ -10,33 +10,16 @@ mod profile;
 mod report;
 
 use rocecheck_core::advice::Finding;
-use rocecheck_devices::snapshot::Node;
 
 pub use crate::end::End;
 pub use crate::files::{Outcome, files};
 pub use crate::input::Input;
 use crate::report::Report;
 
-/// Checks each port of a host or a switch by itself. The most urgent finding comes first.
-pub fn node(node: &Node) -> Vec<Finding> {
-    let mut report = Report::default();
-    checks::node(node, &[], &mut report);
-    report.findings()
-}
-
 /// Checks whether the two ends of a cable agree on trust, PFC and priorities. `dscp` is that of RoCE
 /// traffic; without it, the class that either end is set to send with applies.
 pub fn cable(a: End<'_>, b: End<'_>, dscp: Option<u8>) -> Vec<Finding> {
     let mut report = Report::default();
     fabric::add([a, b], dscp, &mut report);
-    report.findings()
-}
-
-/// Checks each node, each cable that LLDP shows between them, and whether the hosts send alike.
-pub fn fabric(nodes: &[Node]) -> Vec<Finding> {
-    let mut report = Report::default();
-    nodes.iter().for_each(|node| checks::node(node, &[], &mut report));
-    fabric::cables(nodes, &[], &mut report);
-    fabric::classes(nodes, &mut report);
     report.findings()
 }

@@ -37,12 +37,16 @@ pub(crate) struct Group {
 type Key = (Severity, String, Vec<u8>, String, String);
 
 #[derive(Default)]
-pub(crate) struct Report(BTreeMap<Key, Vec<(Group, Vec<String>)>>);
+pub(crate) struct Report {
+    places: BTreeMap<Key, Vec<(Group, Vec<String>)>>,
+    /// Whether any setting was known at both ends of a cable.
+    pub compared: bool,
+}
 
 impl Report {
     pub fn add(&mut self, group: &Group, port: &str, found: Found) {
         for (Finding { id, severity, message, fix }, priorities) in found.0 {
-            let places = self.0.entry((severity, id, priorities, message, fix)).or_default();
+            let places = self.places.entry((severity, id, priorities, message, fix)).or_default();
             match places.last_mut().filter(|(last, _)| last == group) {
                 Some((_, ports)) => ports.push(port.into()),
                 None => places.push((group.clone(), vec![port.into()])),
@@ -67,7 +71,7 @@ impl Report {
                 some(places.iter().map(|(group, ports): &(Group, Vec<String>)| place(group, ports)), "; ");
             Finding { id, severity, message: format!("{places}{lanes}: {message}"), fix }
         };
-        self.0.into_iter().map(finding).collect()
+        self.places.into_iter().map(finding).collect()
     }
 }
 
@@ -84,10 +88,8 @@ pub(crate) fn named(node: &str, port: &str) -> String {
 }
 
 /// The first few of `items`, and how many more there are.
-pub(crate) fn some(items: impl ExactSizeIterator<Item = String>, separator: &str) -> String {
-    let more = items.len().saturating_sub(NAMED);
-    let list = items.take(NAMED).collect::<Vec<_>>().join(separator);
-    if more == 0 { list } else { format!("{list} and {more} more") }
+pub(crate) fn some(items: impl Iterator<Item = String>, separator: &str) -> String {
+    rocecheck_core::text::first_few(items, NAMED, separator).unwrap_or_default()
 }
 
 /// `no priority`, `priority 3` or `priorities 3 and 4`.

@@ -5,8 +5,8 @@ use rocecheck_devices::snapshot::{Metric, PortState, Qos, Trust, Watchdog};
 use serde_json::Value;
 
 use crate::channel;
-use crate::json::{at, bytes, finite, flag, list, members, number, numbered, owned, small, text};
-use crate::port::{Count, Counters, lanes_of, mac, mtu, neighbour, optics, same_name, speed};
+use crate::json::{at, bytes, flag, list, members, number, numbered, owned, small, text};
+use crate::port::{Count, Counters, lanes_of, mac, mtu, neighbour, optics, power, same_name, speed};
 use crate::session::Changes::{self, Always, Rarely};
 use crate::session::{Failure, Request, Session};
 
@@ -130,7 +130,7 @@ fn settings(session: &mut Session<'_>, port: &str, qos: &mut Qos) -> Result<(), 
     let queues = part("egress-queue-mapping")?;
     for priority in 0..8u8 {
         let queue = small(8, &queues["switch-priority"][priority.to_string()]["traffic-class"]);
-        qos.lanes.entry(priority).or_default().queue = Some(queue.unwrap_or(priority));
+        qos.lanes.entry(priority).or_default().queue = queue.or(queues.is_object().then_some(priority));
     }
     for (queue, scheduler) in numbered(8, &part("egress-scheduler")?["traffic-class"]) {
         for lane in lanes_of(qos, queue) {
@@ -168,7 +168,7 @@ fn settings(session: &mut Session<'_>, port: &str, qos: &mut Qos) -> Result<(), 
 fn transceiver(port: &mut PortState, module: &Value) {
     // A power reads "0.6004 mW / -2.22 dBm", and a threshold "-9.5 dBm".
     let dbm = |value: &Value| {
-        number(value).or_else(|| finite(text(value)?.rsplit('/').next()?.strip_suffix("dBm")?))
+        power(value).or_else(|| power(&text(value)?.rsplit('/').next()?.strip_suffix("dBm")?.into()))
     };
     let all =
         |path| members(&module["channel"]).filter_map(|(_, lane)| dbm(at(lane, path))).collect::<Vec<_>>();

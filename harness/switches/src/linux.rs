@@ -133,7 +133,12 @@ fn described(output: &str) -> PortState {
 /// Reads an `ets` or `prio` qdisc and the `red` ones under its bands, or a `red` that all priorities share.
 fn queues(port: &mut PortState, qdiscs: &Value) {
     let qdiscs = items(qdiscs);
-    let Some(root) = qdiscs.iter().find(|qdisc| qdisc["root"] == true) else { return };
+    let Some(mut root) = qdiscs.iter().find(|qdisc| qdisc["root"] == true) else { return };
+    // A shaper of the whole port has the queues beneath it.
+    if root["kind"] == "tbf" {
+        let class = format!("{}1", text(&root["handle"]).unwrap_or_default());
+        root = qdiscs.iter().find(|qdisc| qdisc["parent"] == class.as_str()).unwrap_or(root);
+    }
     let options = &root["options"];
     if root["kind"] == "red" {
         port.put_port(&RED[2..], root);
@@ -152,11 +157,20 @@ fn queues(port: &mut PortState, qdiscs: &Value) {
         marking(lane, Some(root).filter(|root| root["kind"] == "red"));
     }
     let handle = text(&root["handle"]).unwrap_or_default();
-    for red in qdiscs.iter().filter(|qdisc| banded && qdisc["kind"] == "red") {
+    let mut is_understood = true;
+    for red in qdiscs.iter().filter(|&qdisc| qdisc["kind"] == "red" && qdisc != root) {
         let class = text(&red["parent"]).and_then(|parent| below(9, parent.strip_prefix(handle)?));
-        let Some(queue) = class.and_then(|class| class.checked_sub(1)).map(queue_of) else { continue };
+        let Some(queue) = class.filter(|_| banded).and_then(|class| class.checked_sub(1)).map(queue_of)
+        else {
+            is_understood = false;
+            continue;
+        };
         lanes_of(&mut port.qos, queue).for_each(|lane| marking(lane, Some(red)));
         port.put_queue(queue, RED, red);
+    }
+    // A `red` elsewhere in the tree may serve any lane.
+    for lane in port.qos.lanes.values_mut().filter(|lane| !is_understood && lane.kmin.is_none()) {
+        lane.ecn = None;
     }
 }
 
@@ -180,5 +194,32 @@ fn statistics(port: &mut PortState, output: &str) {
         if let Some(&(_, metric)) = known {
             port.put(metric, None, name, value);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+
+    #[rstest]
+    #[case::under_a_shaper("tbf", "2:2", [Some(true), Some(false)])]
+    #[case::under_an_unknown_root("htb", "2:2", [None, None])]
+    #[case::deeper_down("tbf", "7:1", [None, None])]
+    fn ecn_is_off_only_where_the_tree_is_understood(
+        #[case] root: &str,
+        #[case] parent: &str,
+        #[case] expected: [Option<bool>; 2],
+    ) {
+        let qdiscs = json!([
+            {"kind": root, "handle": "1:", "root": true},
+            {"kind": "ets", "handle": "2:", "parent": "1:1", "options": {"priomap": [0, 0, 0, 1, 0, 0, 0, 0]}},
+            {"kind": "red", "handle": "3:", "parent": parent, "options": {"ecn": true, "min": 1000}},
+        ]);
+        let mut port = PortState::default();
+        queues(&mut port, &qdiscs);
+        assert_eq!([3, 0].map(|priority| port.qos.lanes[&priority].ecn), expected);
     }
 }

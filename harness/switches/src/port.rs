@@ -6,7 +6,7 @@ use rocecheck_frames::Mac;
 use serde_json::Value;
 
 use crate::MAX_PORTS;
-use crate::json::{at, count, text};
+use crate::json::{at, count, number, text};
 
 /// Counters: where each lies in a reply, and what it counts.
 pub(crate) type Counters = [(&'static str, Metric)];
@@ -39,6 +39,9 @@ pub(crate) fn abbreviates(short: &str, full: &str) -> bool {
 
 /// A MAC address with colons, or in three groups with dots.
 pub(crate) fn mac(text: &str) -> Option<Mac> {
+    let is_grouped = |separator, length| text.split(separator).all(|group| group.len() == length);
+    // An IPv4 address can have twelve digits too.
+    let text = Some(text).filter(|_| is_grouped(':', 2) || is_grouped('.', 4))?;
     let digits: Vec<u32> =
         text.split([':', '.']).flat_map(str::chars).map(|c| c.to_digit(16)).collect::<Option<_>>()?;
     let digits: [u32; 12] = digits.try_into().ok()?;
@@ -63,6 +66,11 @@ pub(crate) fn neighbour(system: &Value, chassis: &Value, port: &Value) -> Option
     let system = text(system).map(String::from);
     Some(Neighbour { system, chassis: id(chassis), port: id(port), ..Neighbour::default() })
         .filter(|neighbour| *neighbour != Neighbour::default())
+}
+
+/// A lane's power in dBm. One without light keeps its place.
+pub(crate) fn power(value: &Value) -> Option<f64> {
+    number(value).or(text(value).filter(|text| text.trim() == "-inf").map(|_| Optics::DARK))
 }
 
 /// The optics, if any lane measures something. A copper cable does not.
@@ -130,5 +138,21 @@ impl Count for PortState {
         if let Some(priority) = owner(&self.qos, queue).filter(|_| stormed.is_some()) {
             self.qos.lanes.entry(priority).or_default().stormed = stormed;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_mac_address_is_taken_for_one() {
+        let found = ["02:00:00:00:0a:01", "0200.0000.0A01", "192.168.100.200"].map(mac);
+        assert_eq!(found, [Some(Mac([2, 0, 0, 0, 10, 1])), Some(Mac([2, 0, 0, 0, 10, 1])), None]);
+    }
+
+    #[test]
+    fn a_dark_lane_has_the_least_power() {
+        assert_eq!(["-2.5", "-inf ", "N/A"].map(|text| power(&text.into())), [Some(-2.5), Some(-40.0), None]);
     }
 }

@@ -109,7 +109,10 @@ fn banner(device: &DeviceResult) -> Banner {
     let share = format!("{count} of the {} that ran", plural(ran, "case"));
     let mut explanation = match verdict {
         Verdict::Fail => format!("{share} failed."),
-        Verdict::Error => format!("The harness or the lab broke in {share}, so there is no verdict."),
+        Verdict::Error => format!(
+            "The harness or the lab broke in {count} of {}, so there is no verdict.",
+            plural(ran, "case")
+        ),
         Verdict::Inconclusive => format!("Nothing failed, but {share} could not be decided."),
         Verdict::Pass => "Every case that ran passed.".into(),
         Verdict::Skipped => "No case ran, so this report says nothing about how the device behaves.".into(),

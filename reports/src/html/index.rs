@@ -30,7 +30,7 @@ struct Row<'a> {
 /// One suite on one device.
 struct Cell<'a> {
     suite: &'a str,
-    /// The most urgent verdict of each case id. Variants name ports, which differ between equal devices.
+    /// The most urgent verdict of each case id, over its variants.
     outcome: BTreeMap<&'a str, Verdict>,
     /// `None` if the device has no case of the suite.
     worst: Option<Worst>,
@@ -159,9 +159,9 @@ fn banner(run: &Run) -> Banner {
         Verdict::Skipped => "Nothing was tested".into(),
     };
 
-    let skipped: usize = run.devices.iter().map(|device| device.count(Verdict::Skipped)).sum();
+    let ran = run.devices.iter().flat_map(|device| &device.cases).filter(|case| case.ran()).count();
     let cases: usize = run.devices.iter().map(|device| device.cases.len()).sum();
-    let mut explanation = format!("{} of {} ran.", cases - skipped, plural(cases, "case"));
+    let mut explanation = format!("{ran} of {} ran.", plural(cases, "case"));
     explanation += &super::waiver_sentence(&run.devices);
     let emulated = run.devices.iter().filter(|device| device.emulated).count();
     if emulated > 0 {

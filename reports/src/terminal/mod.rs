@@ -50,11 +50,13 @@ impl Terminal {
         Self { colour: is_terminal && !refused && !dumb, width: width.unwrap_or(DEFAULT_WIDTH) }
     }
 
-    fn columns(self) -> usize {
+    /// The columns that text is wrapped to.
+    pub fn columns(self) -> usize {
         self.width.max(LEAST_WIDTH)
     }
 
-    fn paint(self, style: &Style, text: &str) -> String {
+    /// `text` in `style`, if there are colours.
+    pub fn paint(self, style: &Style, text: &str) -> String {
         style.apply_to(text).force_styling(self.colour).to_string()
     }
 }

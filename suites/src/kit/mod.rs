@@ -41,10 +41,5 @@ pub(crate) fn require(holds: bool, doubt: impl Into<String>) -> Result<(), Stop>
 
 /// Items for a sentence: `1, 2, 3`, cut off after eight.
 pub(crate) fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    if items.len() > 8 {
-        let more = items.drain(8..).count();
-        items.push(format!("and {more} more"));
-    }
-    items.join(", ")
+    rocecheck_core::text::first_few(items, 8, ", ").unwrap_or_default()
 }

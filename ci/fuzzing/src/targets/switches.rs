@@ -1,5 +1,6 @@
 //! The replies of switches, and whatever `lint` takes.
 
+use rocecheck_devices::snapshot::{FORMAT, Snapshot};
 use rocecheck_lint::Input;
 use rocecheck_switches::{System, replay};
 
@@ -9,12 +10,10 @@ pub fn run(bytes: &[u8]) {
     let replies: Vec<u8> =
         lines.flat_map(|line| if line.starts_with(b"--- ") { b"\0" } else { line }).copied().collect();
     let replies = replies.strip_prefix(b"\0").unwrap_or(&replies);
-    let mut findings = Vec::new();
-    for node in System::ALL.into_iter().filter_map(|system| replay(system, replies).ok()) {
-        findings.extend(rocecheck_lint::node(&node));
-    }
-    if let Ok(input) = Input::read("input", bytes) {
-        findings.extend(rocecheck_lint::files(vec![input], &[]).findings);
-    }
+    let nodes = System::ALL.into_iter().filter_map(|system| replay(system, replies).ok()).collect();
+    let snapshot = serde_json::to_vec(&Snapshot { format: FORMAT, nodes }).unwrap();
+    let inputs = [&snapshot, bytes].into_iter().filter_map(|bytes| Input::read("input", bytes).ok());
+    let findings: Vec<_> =
+        inputs.flat_map(|input| rocecheck_lint::files(vec![input], &[]).findings).collect();
     assert!(findings.iter().all(|finding| !finding.message.is_empty() && !finding.fix.is_empty()));
 }

@@ -3,11 +3,12 @@
 pub mod analyze;
 pub mod by_hand;
 pub mod catalogue;
+pub mod compare;
 pub mod diagnose;
 pub mod generate;
 pub mod lab;
 pub mod lint;
 pub mod live;
+pub mod report;
 pub mod run;
 pub mod selftest;
-pub mod stored;

@@ -1,5 +1,6 @@
 //! `inject`, as the far end of the veth pair sees it.
 
+use std::io::Write;
 use std::process::{Child, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
@@ -148,6 +149,33 @@ fn not_even_force_sends_on_the_way_in() {
     assert!(veth::configure("ip address add 192.0.2.1/24 dev near"));
     let mut inject = rocecheck("inject pfc near --priority 3 --force");
     let said = refusal(inject.env("SSH_CONNECTION", "192.0.2.2 50000 192.0.2.1 22"));
+    assert!(said.contains("carries the SSH connection"), "{said}");
+    assert_eq!(veth::arrived(), 0);
+}
+
+#[test]
+fn a_vlan_that_is_yet_to_be_made_is_guarded_as_its_parent() {
+    if veth::entered() {
+        let _parent = rocecheck_lab::guard::claim("near", true).unwrap();
+        assert_eq!(rocecheck_lab::guard::claim("near.100", true).unwrap_err().id, "port_locked");
+    }
+}
+
+#[test]
+fn the_way_in_may_be_a_tunnel() {
+    if !veth::entered() {
+        return;
+    }
+    assert!(veth::configure("ip address add 192.0.2.1/24 dev near"));
+    if !veth::configure("ip tuntap add tun0 mode tun") {
+        return writeln!(std::io::stderr(), "skipped: no tunnel can be made here").unwrap();
+    }
+    assert!(
+        veth::configure("ip address add 198.51.100.1/24 dev tun0") && veth::configure("ip link set tun0 up")
+    );
+    assert!(veth::configure("ip route add default via 192.0.2.2"));
+    let mut inject = rocecheck("inject pfc near --priority 3 --force");
+    let said = refusal(inject.env("SSH_CONNECTION", "198.51.100.2 50000 198.51.100.1 22"));
     assert!(said.contains("carries the SSH connection"), "{said}");
     assert_eq!(veth::arrived(), 0);
 }

@@ -93,3 +93,12 @@ fn an_interval_below_the_hosts_reach_is_inconclusive() {
     run(&format!("min_interval --testbed model --set cnp_interval=1us --profile {}", profile.display()))
         .expect(3);
 }
+
+#[test]
+fn an_xoff_beyond_half_of_the_default_pool_takes_effect() {
+    let ended =
+        crate::support::run("--testbed model --device reference-switch xoff_threshold --set xoff=1.4MB");
+    let found =
+        crate::support::measurement(&ended.case("reference-switch", "buffer::xoff_threshold"), "xoff");
+    assert!((found.value.unwrap() - 1.4e6).abs() <= found.uncertainty.unwrap(), "{found:?}");
+}

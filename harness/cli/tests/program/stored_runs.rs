@@ -29,15 +29,36 @@ fn a_new_tolerance_changes_the_verdict_and_not_the_measurement_or_the_old_run() 
 }
 
 #[test]
-fn a_profile_that_needs_other_trials_keeps_the_verdict_and_says_so() {
+fn a_profile_that_needs_other_trials_gets_no_verdict() {
     let first = run("--testbed model --device reference-nic min_interval zero_resumes").expect(0);
-    let second = judged_again(&first, "cnp.interval = '10us'\npfc.claimed = false").expect(0);
+    let second = judged_again(&first, "cnp.interval = '10us'\npfc.claimed = false").expect(3);
     let kept = second.case(NIC, "cnp::min_interval");
     assert!(
-        kept.reason.starts_with("Still judged against standards, as the new profile needs other trials."),
-        "{kept:?}"
+        kept.reason.contains("needs other trials; run it again. Against standards its verdict was pass.")
     );
+    assert_eq!((kept.verdict, measurement(&kept, "cnp_interval").verdict()), (Verdict::Inconclusive, None));
     assert_eq!(second.ids(NIC, Verdict::Skipped), ["pfc::zero_resumes"]);
+}
+
+#[test]
+fn an_error_that_came_after_the_trials_stays_an_error() {
+    let first = run("--testbed model --device reference-nic zero_resumes").expect(0);
+    let path = first.path("reference-nic/evidence/pfc.zero_resumes.ipv4/result.json");
+    fs::write(
+        &path,
+        fs::read_to_string(&path).unwrap().replace(r#""verdict":"pass""#, r#""verdict":"error""#),
+    )
+    .unwrap();
+    assert_eq!(judged_again(&first, "").expect(2).ids(NIC, Verdict::Error), ["pfc::zero_resumes"]);
+}
+
+#[test]
+fn two_runs_in_which_nothing_could_run_cannot_be_compared() {
+    let broken =
+        run("--testbed model --device reference-switch min_interval --require min_interval").expect(2);
+    let ended = Ended::of(command("compare").arg(broken.path("")).arg(broken.path(""))).expect(2);
+    assert!(ended.stderr.contains("no case ran in both"), "{}", ended.stderr);
+    assert!(fs::read_to_string(broken.path("index.html")).unwrap().contains("0 of 1 case ran."));
 }
 
 #[test]

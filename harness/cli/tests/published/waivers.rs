@@ -1,6 +1,7 @@
 //! Known failures.
 
 use std::fs;
+use std::process::Stdio;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -93,6 +94,23 @@ fn it_holds_through_its_last_day_and_the_longest_applies() {
         state(&(PLAIN.to_owned() + &short.replace("format = 1", "")), "2027-03-10"),
         WaiverState::Holds
     );
+}
+
+#[test]
+fn a_run_that_is_killed_has_kept_its_waivers() {
+    let folder = tempfile::TempDir::new().unwrap();
+    fs::write(folder.path().join("w.toml"), PLAIN).unwrap();
+    let line = "run --testbed model --device reference-nic --fault cnp-wrong-dscp --waivers w.toml --out run";
+    let mut run =
+        command(line).current_dir(&folder).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    while !folder.path().join("run/reference-nic").exists() {
+        assert_eq!(run.try_wait().unwrap().filter(|status| !status.success()), None);
+        std::thread::yield_now();
+    }
+    run.kill().and_then(|()| run.wait()).unwrap();
+    fs::remove_file(folder.path().join("w.toml")).unwrap();
+    let resumed = command("run --resume run").current_dir(&folder).output().unwrap();
+    assert!(Ended::new(resumed, folder).expect(0).case(NIC, "cnp::class").is_waived());
 }
 
 #[test]

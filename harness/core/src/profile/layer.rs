@@ -53,28 +53,23 @@ fn flatten(prefix: &str, table: &DeTable<'_>, layer: &mut Layer) -> Result<(), P
 }
 
 fn convert(shape: Shape, value: &DeValue<'_>) -> Result<Value, String> {
-    let whole =
-        |value, most: u32| number(value).filter(|n| n.fract() == 0.0 && (0.0..=most.into()).contains(n));
     let converted = match shape {
         Shape::Flag => value.as_bool().map(Value::Flag),
-        Shape::Whole(most) => whole(value, most).map(Value::Number),
-        Shape::List(most) => value
+        Shape::Whole(_) => number(value).map(Value::Number),
+        Shape::List(_) => value
             .as_array()
-            .and_then(|items| items.iter().map(|item| whole(item.get_ref(), most)).collect())
+            .and_then(|items| items.iter().map(|item| number(item.get_ref())).collect())
             .map(Value::List),
-        Shape::Word(words) => {
-            let word = value.as_str().map(|word| word.trim().to_lowercase());
-            word.filter(|word| words.contains(&word.as_str())).map(Value::Word)
-        }
-        Shape::Number(unit, least, most) => {
+        Shape::Word(_) => value.as_str().map(|word| Value::Word(word.trim().to_lowercase())),
+        Shape::Number(unit, ..) => {
             let found = value.as_str().map(|text| unit.parse(text)).transpose()?.or_else(|| number(value));
-            if let Some(found) = found.filter(|found| !(least..=most).contains(found)) {
+            if let Some(found) = found.filter(|found| !shape.accepts(&Value::Number(*found))) {
                 return Err(format!("{} is out of range; write {}", unit.format(found), shape.describe()));
             }
             found.map(Value::Number)
         }
     };
-    converted.ok_or_else(|| format!("write {}", shape.describe()))
+    converted.filter(|value| shape.accepts(value)).ok_or_else(|| format!("write {}", shape.describe()))
 }
 
 impl Shape {

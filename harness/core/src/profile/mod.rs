@@ -15,6 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use self::keys::{FromValue, Key, Shape};
 
+/// The origin of the settings that a lab file expects of a device.
+pub const LAB_FILE: &str = "lab file";
+
 /// A setting, in base units.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -62,7 +65,7 @@ impl Profile {
         let mut configuration = configuration.clone();
         configuration.retain(|key, value| !(key.ends_with(".claimed") && *value == Value::Flag(false)));
         profile.lay(&configuration, "device configuration");
-        profile.lay(&source.expected, "lab file");
+        profile.lay(&source.expected, LAB_FILE);
         profile.lay(&source.file, &format!("file {}", source.name));
         profile.check_order()?;
         Ok(profile)

@@ -63,6 +63,9 @@ impl Unit {
     /// Reads a number in base units, or one with a suffix: `50us`, `150 KB`, `400G`, `20%`.
     pub fn parse(self, text: &str) -> Result<f64, String> {
         let text = text.trim();
+        if self == Self::BitsPerSecond && ["B/s", "Bps"].iter().any(|bytes| text.ends_with(bytes)) {
+            return Err(format!("{text:?} is in bytes a second; write bits, as {}", self.example()));
+        }
         let longest_number = (1..=text.len()).rev().find_map(|end| {
             let number = text.get(..end)?.parse::<f64>().ok()?;
             Some((number, text[end..].trim().to_lowercase()))
@@ -143,6 +146,12 @@ mod tests {
     #[case(Unit::Ratio, "20%", 0.2)]
     fn reads_what_people_write(#[case] unit: Unit, #[case] text: &str, #[case] expected: f64) {
         assert_eq!(unit.parse(text), Ok(expected));
+    }
+
+    #[rstest]
+    fn bytes_a_second_are_not_taken_for_bits(#[values("50GB/s", "10 MBps")] text: &str) {
+        assert!(Unit::BitsPerSecond.parse(text).unwrap_err().contains("in bytes"));
+        assert!(Unit::BitsPerSecond.parse(&text.to_lowercase()).is_ok());
     }
 
     #[rstest]

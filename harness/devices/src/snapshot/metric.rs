@@ -111,6 +111,10 @@ metrics! {
 }
 
 impl Metric {
+    /// Those that count dropped packets.
+    pub const DROPS: [Self; 4] =
+        [Self::RxDiscards, Self::TxDiscards, Self::WredDropped, Self::WatchdogDropped];
+
     /// Its name in files.
     pub fn name(self) -> String {
         serde_json::to_value(self).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()

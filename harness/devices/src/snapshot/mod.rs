@@ -105,6 +105,20 @@ pub struct PortState {
 }
 
 impl PortState {
+    /// One of its neighbours for each agent. LLDP tells agents apart by chassis and port.
+    pub fn agents(&self) -> Vec<&Neighbour> {
+        let agents = self.neighbours.iter().map(|agent| {
+            // Some switches show the system's name in place of the chassis.
+            ((agent.chassis.as_ref().or(agent.system.as_ref()), &agent.port), agent)
+        });
+        agents.collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+
+    /// The link's speed. Some devices give 0 for a link that is down.
+    pub fn link_speed(&self) -> Option<BitRate> {
+        self.speed.filter(|speed| speed.0 > 0)
+    }
+
     /// The value of `metric` for one priority, or with `None` for the whole port.
     pub fn value(&self, metric: Metric, priority: Option<u8>) -> Option<u64> {
         let found = self.readings.iter().filter(|read| read.metric == metric && read.priority == priority);
@@ -122,4 +136,9 @@ pub struct Optics {
     pub tx_power: Vec<f64>,
     /// The module's own warning threshold for low received power.
     pub rx_low_warning: Option<f64>,
+}
+
+impl Optics {
+    /// The least power that a module can report. It stands for no light at all, which tools print as `-inf`.
+    pub const DARK: f64 = -40.0;
 }

@@ -70,6 +70,11 @@ impl Qos {
         self.dscp_priority.get(&dscp).copied().filter(|_| self.trust != Some(Trust::Pcp))
     }
 
+    /// The priority of CNPs that have `dscp`.
+    pub fn priority_of_cnps(&self, dscp: u8) -> Option<u8> {
+        self.priority_of(dscp).or(self.cnp_priority)
+    }
+
     /// The class byte that a host gives its RoCE traffic.
     pub fn class(&self) -> Option<u8> {
         self.forced_class.or(self.roce_tos)

@@ -7,8 +7,6 @@ use super::ports::{ONE_EACH, Ports};
 use super::section::Section;
 use crate::snapshot::{DcbxAgent, Optics};
 
-/// The least power that a module can report, in dBm. ethtool prints no light at all as `-inf`.
-const DARK: f64 = -40.0;
 const MOST_LANES: usize = 32;
 const RECEIVED: [&str; 4] =
     ["Receiversignalaverageopticalpower", "ReceiversignalOMA", "Rcvrsignalavgopticalpower", "RcvrsignalOMA"];
@@ -77,7 +75,7 @@ fn power(text: &str) -> Option<f64> {
         .map_or(Some(text), |rest| rest.trim_start_matches(digits).strip_prefix(')'))?;
     let text = text.strip_prefix(':')?.trim_start_matches(digits).strip_prefix("mW/")?;
     if text.starts_with("-inf") {
-        return Some(DARK);
+        return Some(Optics::DARK);
     }
     let rest = text.trim_start_matches(|c| digits(c) || c == '-');
     let power: f64 = text[..text.len() - rest.len()].parse().ok()?;

@@ -3,7 +3,7 @@
 use rocecheck_core::evidence::Counter;
 use rocecheck_core::profile::{Profile, Source, keys, write_layer};
 use rocecheck_core::record::Kind;
-use rocecheck_devices::lab_terms::{configuration, configuration_for, counters};
+use rocecheck_devices::lab_terms::{configuration, counters};
 use rocecheck_devices::snapshot::{Lane, PortState, Qos, Watchdog};
 use rstest::rstest;
 
@@ -18,7 +18,7 @@ fn by_thirds(pfc: &[u8]) -> Qos {
 }
 
 fn written(qos: Qos, kind: Kind) -> String {
-    write_layer(&configuration(&PortState { qos, ..PortState::default() }, kind))
+    write_layer(&configuration(&PortState { qos, ..PortState::default() }, kind, None))
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn the_lossless_class(
     #[case] dscp: Option<u8>,
     #[case] priority: Option<u8>,
 ) {
-    let layer = configuration_for(&PortState { qos, ..PortState::default() }, Kind::Nic, named);
+    let layer = configuration(&PortState { qos, ..PortState::default() }, Kind::Nic, named);
     let number = |name: &str| layer.get(name).map(|value| value.to_string().parse().unwrap());
     assert_eq!((number("qos.dscp"), number("qos.priority")), (dscp, priority));
 }
@@ -79,7 +79,7 @@ fn a_switch_gives_a_profile_that_resolves(
     let watchdog =
         Some(Watchdog { detection: Some(0.2), action: Some("alert".into()), ..Watchdog::default() });
     let qos = Qos { lanes: [(3, lane)].into(), watchdog_on: Some(true), watchdog, ..by_thirds(&[3]) };
-    let layer = configuration(&PortState { qos, ..PortState::default() }, Kind::Switch);
+    let layer = configuration(&PortState { qos, ..PortState::default() }, Kind::Switch, None);
     let profile = Profile::resolve(&Source::built_in("standards").unwrap(), &layer).unwrap();
     assert_eq!((profile.claims(keys::ECN), profile.get(keys::KMIN)), (ecn, expected));
     assert_eq!(profile.get(keys::DETECTION_TIME).unwrap().seconds(), 0.2);

@@ -4,9 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rocecheck_process::find_program;
+
 use super::packages;
 use crate::GuestError;
-use crate::process::{Finished, find_program, run};
+use crate::process::{Finished, run};
 
 /// Unpacks the kernel of `package` somewhere in the empty folder `scratch`, and says where.
 ///

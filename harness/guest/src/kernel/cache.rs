@@ -9,11 +9,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::thread;
 
+use rocecheck_process::POLL;
+
 use super::modules::WANTED;
 use super::{Kernel, Module};
 use crate::GuestError;
 use crate::archive::{self, Archive};
-use crate::process::POLL;
 
 /// Changes whenever older files must not be used.
 const FORMAT: &str = "1";

@@ -15,7 +15,7 @@ pub enum Need {
 }
 
 /// The modules to load, each after those that it depends on.
-pub const WANTED: [(&str, Need); 19] = [
+pub const WANTED: [(&str, Need); 17] = [
     ("virtio_pci", Need::Required),
     ("virtio_console", Need::Required),
     // Older kernels' rxe asks for this at run time, without depending on it. Newer ones lack it.
@@ -32,8 +32,6 @@ pub const WANTED: [(&str, Need); 19] = [
     ("cls_u32", Need::Required),
     ("sch_ingress", Need::Required),
     ("act_mirred", Need::Required),
-    ("sch_prio", Need::Optional),
-    ("sch_netem", Need::Optional),
     ("8021q", Need::Optional),
     ("virtio_net", Need::Optional),
 ];

@@ -125,7 +125,7 @@ mod tests {
     fn the_newest_release_with_modules_is_read() {
         let root = tempfile::tempdir().unwrap();
         put_kernel(root.path(), "lib/modules", "6.9.0", "");
-        put_kernel(root.path(), "usr/lib/modules", "6.12.0", "sch_netem");
+        put_kernel(root.path(), "usr/lib/modules", "6.12.0", "8021q");
         put(root.path(), "boot/vmlinuz-7.0.0", "");
         let kernel = read(root.path(), "here").unwrap();
         assert_eq!(kernel.release, "6.12.0");

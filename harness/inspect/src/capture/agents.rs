@@ -107,7 +107,7 @@ impl Heard {
         let versions = [ieee.then_some("IEEE"), cee.is_some().then_some("CEE")];
         let cee = cee.unwrap_or_default();
         let pfc = lldp.pfc.or(cee.pfc);
-        let lossless = pfc.map(|pfc| (0..8).filter(|bit| pfc.enabled >> bit & 1 == 1).collect());
+        let lossless = pfc.map(|pfc| rocecheck_devices::dcb::priorities(pfc.enabled));
         if lossless != self.agent.pfc {
             self.settled = now;
             self.changes += u64::from(lossless.is_some() && self.agent.pfc.is_some());

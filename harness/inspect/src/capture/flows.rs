@@ -12,7 +12,7 @@ use super::bins::Bins;
 use super::layers::{Link, Point};
 use super::limits::{FLOWS, REACTIONS};
 use super::pace::{Pace, rate};
-use super::sequence::{Nak, Sequence};
+use super::sequence::{COPY_NANOS, Nak, Sequence};
 
 /// The least RoCE MTU. A READ takes at most one PSN for each of these.
 const LEAST_MTU: u32 = 256;
@@ -61,8 +61,8 @@ struct Track {
     first_bytes: u64,
     /// Bit n says that DSCP n was seen.
     dscps: u64,
-    /// The PSN of its latest RNR NAK.
-    refused: Option<u32>,
+    /// The PSN of its latest RNR NAK, and when a sequence NAK last named that.
+    refused: Option<(u32, Option<u64>)>,
     requests: Sequence,
     read_responses: Sequence,
     pace: Pace,
@@ -174,12 +174,16 @@ impl Flows {
             None => (&mut counts.cut_acks, None),
             Some(aeth) if aeth.is_ack() => (&mut counts.acks, None),
             Some(aeth) if aeth.is_rnr_nak() => {
-                track.refused = Some(packet.bth.psn);
+                track.refused = Some((packet.bth.psn, None));
                 (&mut counts.rnr_naks, Some(Nak::NotReady))
             }
             Some(aeth) if aeth.syndrome == Aeth::NAK_SEQUENCE => {
-                // The packet behind a refused one is out of sequence, though nothing was lost.
-                let refused = track.refused == Some(packet.bth.psn);
+                // The packet behind a refused one is out of sequence, though nothing was lost. That explains
+                // one NAK, and the capture's copies of it.
+                let refusal = track.refused.as_mut().filter(|(psn, _)| *psn == packet.bth.psn);
+                let refused = refusal.is_some_and(|(_, last)| {
+                    last.replace(now).is_none_or(|then| now.abs_diff(then) < COPY_NANOS)
+                });
                 counts.rnr_sequence_naks += u64::from(refused);
                 (&mut counts.sequence_naks, Some(if refused { Nak::NotReady } else { Nak::Sequence }))
             }
@@ -298,7 +302,10 @@ impl Track {
                 self.read_responses.advance(now, psn, false, 0, counts);
                 return true;
             }
-            _ if opcode.is_rc() || opcode.is_uc() => self.requests.advance(now, psn, false, 0, counts),
+            _ if opcode.is_rc() || opcode.is_uc() => {
+                self.requests.unreliable = opcode.is_uc();
+                self.requests.advance(now, psn, false, 0, counts);
+            }
             // Datagrams to one QP come from many, so their PSNs form no sequence.
             _ => {}
         }

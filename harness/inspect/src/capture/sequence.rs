@@ -6,7 +6,7 @@ use rocecheck_frames::bth::{MASK_24, psn_distance};
 /// A jump this far is a new connection on the same QP number.
 const RESTART: u32 = 1 << 20;
 /// No timer resends this soon, so the same PSN again is the capture's own copy.
-const COPY_NANOS: u64 = 50_000;
+pub const COPY_NANOS: u64 = 50_000;
 /// Gaps that are remembered, so that a late packet can fill one.
 const HOLES: usize = 4;
 
@@ -20,6 +20,8 @@ pub enum Nak {
 /// The state of one PSN space.
 #[derive(Default)]
 pub struct Sequence {
+    /// Whether its transport never resends.
+    pub unreliable: bool,
     /// The first PSN and the highest.
     range: Option<(u32, u32)>,
     /// The latest packet's PSN and time.
@@ -79,9 +81,11 @@ impl Sequence {
         if psn_distance(previous, psn) <= 0 {
             self.cause = self.asked.take();
         }
-        if self.fill_hole(psn) && self.cause.is_none() {
-            counts.reordered += 1;
-        } else {
+        // A packet from before the capture began may be late as well as repeated.
+        let may_be_new = ahead.unsigned_abs() > highest.wrapping_sub(first) & MASK_24;
+        if self.unreliable || (self.fill_hole(psn) && self.cause.is_none()) {
+            counts.reordered += u64::from(!may_be_new);
+        } else if self.cause.is_some() || !may_be_new {
             counts.retransmissions += 1;
             counts.rnr_retransmissions += u64::from(self.cause == Some(Nak::NotReady));
         }

@@ -157,6 +157,7 @@ impl Survey {
             oddities: &self.oddities,
             end: self.end,
             speed: self.speed,
+            chosen: &self.chosen,
             flows: &flows,
             paused: &paused,
             heard: &self.agents.heard,

@@ -107,11 +107,6 @@ pub fn node(before: &Node, after: &Node) -> NodeDelta {
     }
 }
 
-/// The change between two readings of one port, on a node that is not known to have restarted.
-pub fn port(before: &PortState, after: &PortState) -> PortDelta {
-    between(before, after, false)
-}
-
 fn between(before: &PortState, after: &PortState, restarted: bool) -> PortDelta {
     let mut counters = BTreeMap::<_, [Option<u64>; 2]>::new();
     for (side, port) in [before, after].into_iter().enumerate() {

@@ -48,7 +48,7 @@ impl<'a> Fabric<'a> {
             before.nodes.iter().map(|node| (&*node.name, node)).collect();
         for second in &after.nodes {
             match earlier.remove(&*second.name) {
-                Some(first) if seconds.is_none() && second.at.is_some() && second.at < first.at => {
+                Some(first) if is_earlier(second, first, seconds.is_some()) => {
                     return Err(Refusal::Reversed(second.name.clone()));
                 }
                 Some(first) => fabric.add(first, second, seconds),
@@ -144,7 +144,12 @@ impl Port<'_> {
         self.delta.total(metric)
     }
 
-    /// The same for one priority, or with `None` for the whole port.
+    /// The same, without a zero that may be a cached value's.
+    pub fn surely_counted(&self, metric: Metric) -> Option<u64> {
+        self.counted(metric).filter(|count| *count > 0 || !self.stale)
+    }
+
+    /// The rise for one priority, or with `None` for the whole port.
     pub fn counted_on(&self, metric: Metric, priority: Option<u8>) -> Option<u64> {
         if priority.is_some() { self.delta.value(metric, priority) } else { self.counted(metric) }
     }
@@ -194,7 +199,7 @@ impl Port<'_> {
 
     /// The bits that its link could carry in the interval.
     pub fn capacity(&self) -> Option<f64> {
-        Some(self.after.speed?.0 as f64 * self.seconds?).filter(|bits| *bits > 0.0)
+        Some(self.after.link_speed()?.0 as f64 * self.seconds?).filter(|bits| *bits > 0.0)
     }
 }
 
@@ -202,6 +207,12 @@ impl fmt::Display for Port<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&label(self.node_name, &self.after.name))
     }
+}
+
+/// Whether `one` was read before `other`. If the user `timed` them, the uptime can show that a clock was set back.
+fn is_earlier(one: &Node, other: &Node, timed: bool) -> bool {
+    let is_less = |a: Option<f64>, b: Option<f64>| a.zip(b).is_some_and(|(a, b)| a < b);
+    is_less(one.at, other.at) && !(timed && is_less(other.uptime, one.uptime))
 }
 
 pub fn is_pfc(metric: Metric) -> bool {

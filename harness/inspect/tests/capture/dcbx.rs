@@ -4,6 +4,7 @@ use rocecheck_core::advice::Severity;
 use rocecheck_frames::lldp::{Application, EtsTlv, Lldp, PfcTlv};
 use rocecheck_frames::roce::Route;
 use rocecheck_frames::{Mac, Priority, TrafficClass};
+use rocecheck_inspect::capture::{Options, analyze};
 use rstest::rstest;
 
 use crate::support::*;
@@ -60,4 +61,12 @@ fn compares_applications_and_ets() {
         ids(&look(&spaced([frame(SENDER, 26, 50), frame(RECEIVER, 40, 40)]))),
         ["dcbx-application-mismatch", "dcbx-ets-sum", "dcbx-roce-not-lossless", "dcbx-ets-mismatch"]
     );
+}
+
+#[test]
+fn the_priority_that_the_user_gives_a_dscp_is_its_only_one() {
+    let route = Route { class: TrafficClass(3 << 2 | 2), ..forth() };
+    let capture = pcap(&spaced([cee(RECEIVER, 0x80, 8), data_on(route, 1)]));
+    let options = Options { priorities: vec![(3, Priority::of_dscp(0))], ..Options::default() };
+    assert_eq!(ids(&analyze(&mut &capture[..], &options).unwrap()), ["traffic-not-lossless"]);
 }

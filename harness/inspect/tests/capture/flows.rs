@@ -36,6 +36,9 @@ fn script(text: &str) -> Vec<Timed> {
 #[case("1 2 3 1 2 3", &["retransmissions"], (0, 3, 0))]
 #[case("1 2 7 8 a8", &["capture-gaps"], (4, 0, 0))]
 #[case("1 4 2 3 5 a5", &["reordering"], (2, 0, 2))]
+#[case("1 2 r1 n1 1 2 n1 1 2 a2", &["packet-loss", "receiver-not-ready"], (0, 4, 0))]
+#[case("11 10 12 13", &[], (0, 0, 0))]
+#[case("11 12 10 11 12", &["retransmissions"], (0, 2, 0))]
 #[case("1 f1", &["fatal-nak"], (0, 0, 0))]
 fn tells_the_causes_of_gaps_and_resends_apart(
     #[case] text: &str,
@@ -62,6 +65,8 @@ fn a_read_takes_the_psns_of_its_responses() {
 fn a_gap_on_uc_is_a_warning() {
     let packet = |psn| forth().emit(&Bth::new(Opcode::WRITE_MIDDLE.on_uc(), RECEIVER_QP, psn), &[]);
     assert_eq!(problems(&look(&spaced([1, 2, 4].map(packet)))), ["unreliable-gaps"]);
+    let late = [0, 2, 4, 6, 8, 10, 12, 1, 3, 5, 7, 9, 11];
+    assert_eq!(ids(&look(&spaced(late.map(packet)))), ["reordering"]);
 }
 
 #[test]

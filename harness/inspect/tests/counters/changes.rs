@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 use rocecheck_core::record::Kind;
 use rocecheck_devices::snapshot::Metric::{self, *};
 use rocecheck_devices::snapshot::{FORMAT, Neighbour, Node, PortState, Reading, Snapshot};
-use rocecheck_inspect::counters::delta::{self, Basis};
+use rocecheck_inspect::counters::delta::{self, Basis, PortDelta};
 use rocecheck_inspect::counters::{Refusal, diagnose};
 use rstest::rstest;
 
@@ -24,6 +24,26 @@ fn node(at: f64, uptime: f64, pauses: u64) -> Node {
         ports: vec![port(&[(PfcSent, pauses)])],
         ..Node::new("a", Kind::Nic)
     }
+}
+
+fn host(name: &str, port: PortState) -> Node {
+    Node { ports: vec![port], ..Node::new(name, Kind::Nic) }
+}
+
+fn change(before: PortState, after: PortState) -> PortDelta {
+    delta::node(&host("a", before), &host("a", after)).ports.remove(0)
+}
+
+/// The findings after `seconds` in which the counters of nodes rose from zero. They are cached for a second.
+fn findings(kind: Kind, rises: &[&[(Metric, u64)]], seconds: f64) -> Vec<String> {
+    let [before, after] = [0, 1].map(|factor| {
+        let node = |(rises, name): (&&[(Metric, u64)], char)| {
+            let values: Vec<_> = rises.iter().map(|&(metric, rise)| (metric, rise * factor)).collect();
+            Node { kind, counter_age: 1.0, ..host(&name.to_string(), port(&values)) }
+        };
+        snapshot(rises.iter().zip('a'..).map(node).collect())
+    });
+    diagnose(&before, &after, Some(seconds)).unwrap().findings.into_iter().map(|found| found.id).collect()
 }
 
 fn snapshot(nodes: Vec<Node>) -> Snapshot {
@@ -48,13 +68,13 @@ fn a_counter_beside_another(
     #[case] basis: Basis,
 ) {
     let [before, after] = [0, 1].map(|side| port(&[(metric, values[side]), (LinkDowns, others[side])]));
-    let change = &delta::port(&before, &after).changes[0];
+    let change = &change(before, after).changes[0];
     assert_eq!((change.metric, change.amount, change.basis), (metric, Some(amount), basis));
 }
 
 #[test]
 fn missing_is_not_zero() {
-    let change = delta::port(&port(&[(PfcSent, 9)]), &port(&[(PfcReceived, 5_000_000)]));
+    let change = change(port(&[(PfcSent, 9)]), port(&[(PfcReceived, 5_000_000)]));
     assert_eq!([PfcSent, PfcReceived, CnpSent].map(|metric| change.total(metric)), [None; 3]);
     assert_eq!(
         change.changes.iter().map(|change| change.basis).collect::<Vec<_>>(),
@@ -76,10 +96,30 @@ fn a_restart_shows_in_the_uptime(#[case] after: Node, #[case] seconds: f64, #[ca
 fn readings_that_cannot_be_compared_are_refused() {
     let (first, second) = (snapshot(vec![node(1.0, 1.0, 0)]), snapshot(vec![node(2.0, 2.0, 0)]));
     assert_eq!(diagnose(&second, &first, None), Err(Refusal::Reversed("a".into())));
+    assert_eq!(diagnose(&second, &first, Some(1.0)), Err(Refusal::Reversed("a".into())));
+    let set_back = snapshot(vec![node(1.0, 3.0, 0)]);
+    assert!(diagnose(&second, &set_back, Some(1.0)).is_ok() && diagnose(&second, &set_back, None).is_err());
     let other = snapshot(vec![Node { name: "b".into(), ..node(2.0, 2.0, 0) }]);
     assert_eq!(diagnose(&first, &other, None), Err(Refusal::NoCommonPort("a:eth0".into(), "b:eth0".into())));
     let bare = snapshot(vec![Node { ports: vec![port(&[])], ..node(2.0, 2.0, 0) }]);
     assert_eq!(diagnose(&first, &bare, None), Err(Refusal::NoCommonCounter));
+}
+
+#[rstest]
+#[case(&[&[(CeReceived, 50), (CnpSent, 0)][..]], "marks-without-cnps")]
+#[case(&[&[(CeReceived, 0), (CnpSent, 50)][..]], "cnps-from-loss")]
+#[case(&[&[(CeReceived, 50), (CnpSent, 50)][..], &[(CnpHandled, 0)]], "cnps-not-handled")]
+fn a_cached_zero_proves_nothing(#[case] rises: &[&[(Metric, u64)]], #[case] id: &str) {
+    assert_eq!([10.0, 0.5].map(|seconds| findings(Kind::Nic, rises, seconds)), [vec![id], vec![]]);
+}
+
+#[rstest]
+#[case(Kind::Nic, 1, true)]
+#[case(Kind::Switch, 50, false)]
+#[case(Kind::Switch, 61, true)]
+fn only_a_switch_may_count_pfc_as_pause(#[case] kind: Kind, #[case] pauses: u64, #[case] found: bool) {
+    let ids = findings(kind, &[&[(PfcReceived, 30), (PauseReceived, pauses)]], 10.0);
+    assert_eq!(ids.contains(&"link-pause".into()), found, "{ids:?}");
 }
 
 fn any_snapshot() -> impl Strategy<Value = Snapshot> {

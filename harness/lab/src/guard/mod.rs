@@ -1,5 +1,6 @@
 //! What must hold before anything is sent on a port: it is ours alone, and not our way in.
 
+mod disk;
 mod lock;
 mod others;
 mod ssh;
@@ -11,8 +12,8 @@ use rocecheck_devices::nic::Knowledge;
 use rocecheck_frames::Mac;
 use rocecheck_host::{Host, Interface};
 
+pub use self::disk::is_full;
 pub use self::lock::Lock;
-pub use crate::journal::is_full;
 use crate::trouble;
 
 /// Locks `interface` of this host. With `force`, other people's QPs and traffic do not count.
@@ -56,8 +57,17 @@ fn in_use(interface: &str, holder: &str) -> Finding {
     trouble("port_locked", format!("{interface} is locked by {holder}."), "Wait until that run has ended.")
 }
 
-/// The physical ports that `interface` sends on. One that does not exist yet stands for itself.
+/// `interface`, or while a set-up has yet to make a VLAN's, the one that its name puts it on.
+fn present<'a>(host: &Host, interface: &'a str) -> &'a str {
+    match interface.rsplit_once('.') {
+        Some((parent, _)) if host.interface(interface).is_err() && host.interface(parent).is_ok() => parent,
+        _ => interface,
+    }
+}
+
+/// The physical ports that `interface` sends on. Any other that does not exist yet stands for itself.
 fn links(host: &Host, interface: &str) -> Vec<String> {
+    let interface = present(host, interface);
     let lower = host.interface(interface).map(|found| found.lower).unwrap_or_default();
     // A virtual function shares the cable of its physical function.
     let function = |name: String| {
@@ -102,6 +112,7 @@ pub(crate) fn refuse_ssh(host: &Host, interface: &str) -> Result<(), Finding> {
 }
 
 pub(crate) fn refuse_others(host: &Host, interface: &str, traffic: bool) -> Result<(), Finding> {
+    let interface = present(host, interface);
     let Ok(found) = host.interface(interface) else {
         return Ok(());
     };

@@ -26,7 +26,7 @@ struct Qp {
 
 /// Whoever else has QPs on the verbs device `device`.
 pub fn qp_owners(device: &str) -> Vec<String> {
-    let listed = rocecheck_guest::find_program("rdma")
+    let listed = rocecheck_process::find_program("rdma")
         .and_then(|rdma| Command::new(rdma).args(["-j", "resource", "show", "qp"]).output().ok())
         .and_then(|output| owners_in(&output.stdout, device, process::id()));
     listed.unwrap_or_else(|| openers(device)).into_iter().collect()

@@ -5,8 +5,10 @@ use std::process::{self, Command};
 use std::{env, fs, iter};
 
 use nix::ifaddrs::getifaddrs;
+use serde_json::Value;
 
-/// The interface that has the server's address, and the one that leads to the client.
+/// The interface that has the server's address, and the one that leads to the client. Where a tunnel's
+/// own packets go is not known, so for one of those the interfaces of the default routes count too.
 pub fn interfaces() -> Vec<String> {
     let Some([client, server]) = connection() else {
         return Vec::new();
@@ -17,7 +19,20 @@ pub fn interfaces() -> Vec<String> {
                 || address.as_sockaddr_in6().is_some_and(|found| server == found.ip())
         })
     });
-    has_address.map(|interface| interface.interface_name).chain(route(client, server)).collect()
+    let mut names: Vec<_> = has_address.map(|interface| interface.interface_name).collect();
+    names.extend(routed_through(&["route", "get", &client.to_string(), "from", &server.to_string()]));
+    if names.iter().any(|name| is_tunnel(name)) {
+        names.extend(
+            ["-4", "-6"].iter().flat_map(|family| routed_through(&[family, "route", "show", "default"])),
+        );
+    }
+    names
+}
+
+/// Whether it is neither Ethernet, nor InfiniBand, nor the loopback, by its number in `linux/if_arp.h`.
+fn is_tunnel(name: &str) -> bool {
+    let kind = fs::read_to_string(format!("/sys/class/net/{name}/type"));
+    kind.is_ok_and(|kind| !["1", "32", "772"].contains(&kind.trim()))
 }
 
 /// sudo clears the variable, so it is also looked for in the processes above this one.
@@ -45,11 +60,14 @@ fn addresses(connection: &str) -> Option<[IpAddr; 2]> {
     Some([address(words.next()?)?, address(words.next()?)?])
 }
 
-fn route(to: IpAddr, from: IpAddr) -> Option<String> {
-    let mut ip = Command::new(rocecheck_guest::find_program("ip")?);
-    let output = ip.args(["-j", "route", "get", &to.to_string(), "from", &from.to_string()]).output().ok()?;
-    let routes: serde_json::Value = serde_json::from_slice(&output.stdout).ok()?;
-    Some(routes[0]["dev"].as_str()?.into())
+/// The interfaces of the routes that `ip` shows for `words`.
+fn routed_through(words: &[&str]) -> Vec<String> {
+    let ask = |ip| Command::new(ip).arg("-j").args(words).output().ok();
+    let output = rocecheck_process::find_program("ip").and_then(ask).map(|output| output.stdout);
+    let routes: Vec<Value> = serde_json::from_slice(&output.unwrap_or_default()).unwrap_or_default();
+    let hops =
+        routes.iter().flat_map(|route| route["nexthops"].as_array().into_iter().flatten().chain([route]));
+    hops.filter_map(|hop| Some(hop["dev"].as_str()?.into())).collect()
 }
 
 #[cfg(test)]

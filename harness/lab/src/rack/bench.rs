@@ -13,7 +13,7 @@ use rocecheck_core::units::Time;
 use rocecheck_model::TrialSeeds;
 use rocecheck_switches::Observed;
 use rocecheck_testbed::CancellationToken;
-use rocecheck_testbed::agent::InstrumentsUsed;
+use rocecheck_testbed::InstrumentsUsed;
 
 use super::conduct::{Conductor, Part, broken};
 use super::{Intent, Rack, switch};

@@ -39,7 +39,7 @@ impl Described {
 
 /// A NIC's settings in a profile's terms. `dscp` is that of its lossless class, if the user names one.
 pub fn configuration(port: &PortSurvey, state: &PortState, dscp: Option<u8>) -> Layer {
-    let mut layer = lab_terms::configuration_for(state, Kind::Nic, dscp);
+    let mut layer = lab_terms::configuration(state, Kind::Nic, dscp);
     layer.extend(port.reference.iter().flat_map(|reference| reference.configuration.clone()));
     layer
 }
@@ -122,7 +122,7 @@ impl Rack {
                 let found = &self.member(name)?.found.as_ref()?.survey;
                 found.reference.as_ref().map(|reference| reference.speed).or(found.interface.speed)
             }
-            End::Switch(name, port) => self.switch(name)?.node.as_ref()?.port(port.as_ref()?)?.speed,
+            End::Switch(name, port) => self.switch(name)?.node.as_ref()?.port(port.as_ref()?)?.link_speed(),
         }
     }
 
@@ -265,8 +265,8 @@ impl Rack {
         if let Some(node) = &switch.node {
             device.facts.extend(node.facts.clone());
             if let Some(state) = self.file.faced_by(&device.name).iter().find_map(|(_, own)| node.port(own)) {
-                device.facts.extend(state.speed.map(|speed| ("Link speed".into(), speed.to_string())));
-                device.configuration = lab_terms::configuration_for(state, Kind::Switch, named_dscp(&source));
+                device.facts.extend(state.link_speed().map(|speed| ("Link speed".into(), speed.to_string())));
+                device.configuration = lab_terms::configuration(state, Kind::Switch, named_dscp(&source));
                 readings = &state.readings;
             }
         }

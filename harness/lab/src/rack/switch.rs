@@ -11,8 +11,6 @@ use crate::guard::Lock;
 use crate::journal::Journal;
 use crate::trouble;
 
-const RESTORE: &str = "Run `rocecheck restore` with this lab file.";
-
 pub struct Switch {
     name: String,
     pub adapter: Option<Adapter>,
@@ -63,11 +61,8 @@ impl Switch {
             let message = format!("{name} was not set up, since its hosts are not free for this run.");
             return Err(trouble("setup_failed", message, "See what is wrong with their ports."));
         }
-        let (journal, _) = self.changed.insert(hold(file, name)?);
-        if journal.is_pending() {
-            self.changed = None;
-            return Err(trouble("unfinished_run", format!("An earlier run left {name} set up."), RESTORE));
-        }
+        let (journal, lock) = hold(file, name)?;
+        let (journal, _) = self.changed.insert((journal.finished(name)?, lock));
         journal.make(change, Some(&folder(file))).map_err(|problem| {
             trouble(
                 "setup_failed",
@@ -105,10 +100,7 @@ fn hold(file: &LabFile, name: &str) -> Result<(Journal, Lock), Finding> {
     lock.take(std::slice::from_ref(&subject)).map_err(|holder| {
         trouble("port_locked", format!("{name} is locked by {holder}."), "Wait until that run has ended.")
     })?;
-    let journal = Journal::open(&subject).map_err(|problem| {
-        trouble("unfinished_run", format!("For {name}, {problem}."), "Mend or remove that file.")
-    })?;
-    Ok((journal, lock))
+    Ok((Journal::of(name, &subject)?, lock))
 }
 
 fn finish(mut journal: Journal, name: &str) -> Result<Vec<String>, Finding> {

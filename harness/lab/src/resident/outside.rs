@@ -13,7 +13,7 @@ use rdma_shim::monotonic_ns;
 use rocecheck_core::plan::{Action, Plan, Step};
 use rocecheck_core::rehearsal::Storm;
 use rocecheck_core::units::Time;
-use rocecheck_guest::Tethered;
+use rocecheck_process::Tethered;
 
 use super::stream::Turn;
 use crate::messages::Equipment;
@@ -90,7 +90,7 @@ impl Holds {
             }
         }
         let unstarted = |error: io::Error| format!("`pause_command` cannot be started: {error}");
-        let (mut command, output) = shell::command(&self.command).map_err(unstarted)?;
+        let (mut command, output) = shell::watched_command(&self.command).map_err(unstarted)?;
         let priorities: Vec<_> =
             (0..8).filter(|n| storm.priorities >> n & 1 == 1).map(|n| n.to_string()).collect();
         command

@@ -13,7 +13,7 @@ use rocecheck_testbed::CancellationToken;
 use rocecheck_testbed::agent::{self, Abort};
 use rocecheck_testbed::protocol::{self, GREETING, Request};
 
-use crate::journal;
+use crate::guard;
 use crate::messages::{self, Answer, GONE, Heard, LAPSE, Order};
 
 /// How often the watch looks.
@@ -148,7 +148,7 @@ impl Shared {
             };
             if let Some(netdev) = netdev.filter(|name| !has_link(name)) {
                 turn.fail(format!("the link of {netdev} is down; check its cable and the far port"));
-            } else if let Some(folder) = folder.filter(|folder| journal::is_full(folder, LEAST_ROOM)) {
+            } else if let Some(folder) = folder.filter(|folder| guard::is_full(folder, LEAST_ROOM)) {
                 turn.fail(format!(
                     "the disk of the journal in {} is full; make room on it",
                     folder.display()

@@ -63,7 +63,7 @@ pub(super) fn check(end: End<'_>, priority: u8, lane: &Lane, found: &mut Found) 
 }
 
 fn headroom(end: End<'_>, lane: &Lane, found: &mut Found) {
-    let (Some(headroom), Some(speed)) = (lane.headroom, end.port.speed) else { return };
+    let (Some(headroom), Some(speed)) = (lane.headroom, end.port.link_speed()) else { return };
     let (mtu, metres) = (end.port.mtu.unwrap_or(USUAL_MTU), end.qos().cable_metres);
     let cable = 2.0 * metres.unwrap_or(0.0) * DELAY * speed.0 as f64 / 8.0;
     // The pause waits behind a frame of ours, and the peer finishes one of its own.

@@ -99,7 +99,7 @@ fn codepoint(end: End<'_>, class: u8, found: &mut Found) {
 pub(crate) fn cnps(end: End<'_>, dscp: u8, found: &mut Found) {
     let qos = end.qos();
     let Some(pfc) = qos.pfc.as_deref().filter(|pfc| !pfc.is_empty()) else { return };
-    let Some(priority) = end.cnp_priority(dscp) else { return };
+    let Some(priority) = end.qos().priority_of_cnps(dscp) else { return };
     let lane = |priority: u8| qos.lanes.get(&priority);
     let queue = |priority| lane(priority).and_then(|lane| lane.queue);
     let shares = |other: u8| other == priority || (queue(other).is_some() && queue(other) == queue(priority));

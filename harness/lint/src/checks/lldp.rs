@@ -1,10 +1,9 @@
 //! Who speaks DCBX on a port, and what its peer advertises.
 
-use std::collections::BTreeSet;
-
-use rocecheck_core::advice::Severity::{Error, Info, Warning};
+use rocecheck_core::advice::Severity::{Info, Warning};
 use rocecheck_devices::snapshot::DcbxAgent;
 
+use crate::cable;
 use crate::end::{End, Setting};
 use crate::report::{Found, priorities, some};
 
@@ -13,13 +12,20 @@ const ONE_AGENT: &str = "Keep one agent on the host: stop lldpad or lldpd, or tu
 
 pub(super) fn check(end: End<'_>, found: &mut Found) {
     let (qos, heard) = (end.qos(), &end.port.neighbours);
-    let ids: BTreeSet<_> = heard.iter().map(|agent| [&agent.chassis, &agent.port, &agent.system]).collect();
-    if ids.len() > 1 {
-        let names = ids.iter().map(|id| id.iter().copied().flatten().cloned().collect::<Vec<_>>().join(" "));
+    let agents = end.port.agents();
+    if agents.len() > 1 {
+        let names = agents.iter().map(|agent| {
+            [&agent.chassis, &agent.port, &agent.system]
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(" ")
+        });
         let message = format!(
             "{} LLDP agents are heard on one port ({}), most likely a NIC's firmware and its host. DCBX needs \
              a single peer, so PFC can come and go.",
-            ids.len(),
+            agents.len(),
             some(names, "; ")
         );
         found.add("two-lldp-agents", Warning, message, ONE_AGENT);
@@ -40,16 +46,15 @@ pub(super) fn check(end: End<'_>, found: &mut Found) {
         }
     }
     let Some(own) = &qos.pfc else { return };
-    for peer in heard {
-        let Some(theirs) = peer.pfc.as_ref().filter(|theirs| *theirs != own) else { continue };
-        let shared = own.iter().any(|priority| theirs.contains(priority));
+    for theirs in heard.iter().filter_map(|peer| peer.pfc.as_ref()) {
+        let Some((severity, outcome)) = cable::mismatch([own, theirs], &[end], end.dscp()) else { continue };
         let message = format!(
-            "PFC is on for {}, but the peer advertises it for {}.",
+            "PFC is on for {}, but the peer advertises it for {}. {outcome}.",
             priorities(own),
             priorities(theirs)
         );
         let fix = end.fix("Turn PFC on for the same priorities at both ends.", Setting::Pfc);
-        found.add("pfc-mismatch", if shared { Warning } else { Error }, message, fix);
+        found.add("pfc-mismatch", severity, message, fix);
     }
     if qos.willing == Some(true) && heard.iter().any(|peer| peer.willing == Some(true)) {
         let message = "both ends are willing to take the other's settings, so their MAC addresses decide.";

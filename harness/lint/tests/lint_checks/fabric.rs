@@ -50,12 +50,10 @@ fn snapshot(nodes: Vec<Node>) -> String {
     port.qos.roce_tos = None;
     port.qos.dscp_priority = (0..64).map(|dscp| (dscp, if dscp == 48 { 6 } else { 0 })).collect();
 }, "error dscp-mismatch, error no-lossless-dscp")]
-fn a_snapshot_gives_what_the_library_does(#[case] change: fn(&mut PortState), #[case] expected: &str) {
+fn one_mistake_in_a_snapshot_gives_its_findings(#[case] change: fn(&mut PortState), #[case] expected: &str) {
     let mut nodes = rack();
     change(&mut nodes[0].ports[0]);
-    let findings = rocecheck_lint::fabric(&nodes);
-    assert_eq!(told(&findings), expected);
-    assert_eq!(lint(&[&snapshot(nodes)]), findings);
+    assert_eq!(told(&lint(&[&snapshot(nodes)])), expected);
 }
 
 #[rstest]
@@ -67,7 +65,7 @@ fn a_snapshot_gives_what_the_library_does(#[case] change: fn(&mut PortState), #[
 fn lldp_tells_which_cable_is_at_fault(#[case] port: usize, #[case] expected: &str) {
     let mut nodes = rack();
     nodes[2].ports[port].qos.dscp_priority.insert(26, 0);
-    let findings = rocecheck_lint::fabric(&nodes);
+    let findings = lint(&[&snapshot(nodes)]);
     assert!(findings.len() == 1 && findings[0].message.starts_with(expected), "{findings:?}");
 }
 
@@ -92,4 +90,27 @@ fn a_node_that_could_not_be_read_does_not_pass_in_silence() {
     assert_eq!(told(&lint(&[&snapshot(nodes.clone())])), "info not-read");
     nodes.push(Node { problems: vec!["ssh failed".into()], ..Node::new("host-c", Kind::Nic) });
     assert_eq!(told(&lint(&[&snapshot(nodes)])), "warning not-read, info not-read");
+}
+
+#[test]
+fn a_speed_of_zero_is_unknown() {
+    let mut nodes = rack();
+    nodes[2].ports[0].speed = Some(rocecheck_core::units::BitRate(0));
+    assert_eq!(told(&lint(&[&snapshot(nodes)])), "");
+}
+
+#[rstest]
+#[case::advertised(true, Some(106))]
+#[case::read(false, Some(106))]
+#[case::advertised_for_the_usual_dscp(true, None)]
+#[case::read_for_the_usual_dscp(false, None)]
+fn pfc_for_roce_at_one_end_only_is_an_error(#[case] advertised: bool, #[case] tos: Option<u8>) {
+    let mut nodes = rack();
+    let host = &mut nodes[0].ports[0];
+    (host.qos.pfc, host.qos.roce_tos) = (Some(vec![3, 5]), tos);
+    host.qos.dscp_priority.insert(26, 5);
+    host.neighbours[0].pfc = advertised.then(|| vec![3]);
+    nodes[2].ports[0].qos.dscp_priority.insert(26, 5);
+    nodes.truncate(if advertised { 1 } else { 3 });
+    assert_eq!(told(&lint(&[&snapshot(nodes)])), "error pfc-mismatch");
 }

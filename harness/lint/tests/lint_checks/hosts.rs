@@ -101,3 +101,17 @@ fn the_public_outputs_give_these(#[case] names: &[&str], #[case] expected: &str)
     let Some(texts) = names.iter().map(|name| public(name)).collect::<Option<Vec<_>>>() else { return };
     assert_eq!(told(&lint(&texts.iter().map(String::as_str).collect::<Vec<_>>())), expected);
 }
+
+#[rstest]
+#[case(&[HOST.into(), SWITCH.into()], "agreement between two ends", true)]
+#[case(&[lldptool(1, "1"), SWITCH.into()], "agreement between two ends", false)]
+#[case(&[HOST.into()], "the priority that a host's DSCP selects", true)]
+#[case(&[replaced(HOST, "106", "162")], "the priority that a host's DSCP selects", false)]
+fn what_could_not_be_compared_is_listed(
+    #[case] texts: &[String],
+    #[case] topic: &str,
+    #[case] checked: bool,
+) {
+    let inputs = texts.iter().map(|text| Input::read("file", text.as_bytes()).unwrap());
+    assert_eq!(files(inputs.collect(), &[]).unchecked.contains(&topic), !checked);
+}

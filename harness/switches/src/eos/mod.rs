@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::json::{at, count, items, list, members, number, numbered, owned, text};
 use crate::outline::Line;
-use crate::port::{Count, Counters, abbreviates, mac, mtu, neighbour, optics, speed};
+use crate::port::{Count, Counters, abbreviates, mac, mtu, neighbour, optics, power, speed};
 use crate::session::Changes::{self, Always, Rarely};
 use crate::session::{Failure, Request, Session};
 
@@ -126,10 +126,10 @@ fn surroundings(port: &mut PortState, lldp: &Value, transceiver: &Value) {
         let id = at(heard, "neighborInterfaceInfo/interfaceId");
         port.neighbours.extend(neighbour(&heard["systemName"], &heard["chassisId"], id));
     }
-    let power =
-        |way: &str| numbered(9, &transceiver[way]["channels"]).filter_map(|(_, dbm)| number(dbm)).collect();
+    let lanes =
+        |way: &str| numbered(9, &transceiver[way]["channels"]).filter_map(|(_, dbm)| power(dbm)).collect();
     port.optics =
-        optics(power("rxPower"), power("txPower"), number(at(transceiver, "rxPower/threshold/lowWarn")));
+        optics(lanes("rxPower"), lanes("txPower"), number(at(transceiver, "rxPower/threshold/lowWarn")));
 }
 
 /// Counters by traffic class. Some chips count several classes as one, which says nothing of any.

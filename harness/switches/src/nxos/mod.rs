@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::json::{at, count, flag, items, members, number, owned, small, text};
 use crate::outline::Line;
-use crate::port::{Count, Counters, abbreviates, mac, mtu, neighbour, optics, speed};
+use crate::port::{Count, Counters, abbreviates, mac, mtu, neighbour, optics, power, speed};
 use crate::session::Changes::{self, Always, Rarely};
 use crate::session::{Failure, Request, Session};
 
@@ -156,7 +156,7 @@ fn link(port: &mut PortState, interface: &Value) {
 fn transceiver(port: &mut PortState, module: &Value) {
     // A module with one lane may have no table of lanes.
     let lanes: Vec<&Value> = rows(module, "lane").into_iter().chain([module]).collect();
-    let all = |key| lanes.iter().filter_map(|lane| number(&lane[key])).collect::<Vec<_>>();
+    let all = |key| lanes.iter().filter_map(|lane| power(&lane[key])).collect::<Vec<_>>();
     port.optics = optics(all("rx_pwr"), all("tx_pwr"), all("rx_pwr_warn_lo").first().copied());
 }
 

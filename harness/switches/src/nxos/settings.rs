@@ -84,29 +84,58 @@ fn classify(configuration: &Line<'_>, policy: &Line<'_>, priority_of: impl Fn(u8
             rest = group;
             continue;
         }
-        let Some(map) = configuration.named("class-map type qos", name) else {
-            understood = false;
-            continue;
-        };
-        for (words, _) in map.all("match") {
+        let map = configuration.named("class-map type qos", name);
+        let mut dscps = Vec::new();
+        understood &= map.is_some();
+        for (words, _) in map.iter().flat_map(|map| map.all("match")) {
             match words {
-                ["dscp", values @ ..] if let Some(dscps) = list(64, &values.join(",")) => {
-                    for dscp in dscps {
-                        qos.dscp_priority.entry(dscp).or_insert(priority_of(group));
-                    }
-                }
+                ["dscp", values @ ..] if let Some(more) = list(64, &values.join(",")) => dscps.extend(more),
                 ["cos", ..] => by_tag = true,
                 _ => understood = false,
             }
         }
+        // From a class that matches by an access list on, any packet may have been taken.
+        for dscp in dscps.into_iter().filter(|_| understood) {
+            qos.dscp_priority.entry(dscp).or_insert(priority_of(group));
+        }
     }
     if qos.dscp_priority.is_empty() {
-        qos.trust = by_tag.then_some(Trust::Pcp);
+        qos.trust = (by_tag && understood).then_some(Trust::Pcp);
         return;
     }
     qos.trust = Some(Trust::Dscp);
-    // A class that matches by an access list could take any of the others.
     for dscp in (0..64).filter(|_| understood) {
         qos.dscp_priority.entry(dscp).or_insert(priority_of(rest));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case::before("LIST", "ROCE", None)]
+    #[case::after("ROCE", "LIST", Some(3))]
+    #[case::within("BOTH", "ROCE", None)]
+    fn a_dscp_that_an_access_list_may_take_first_is_left_unread(
+        #[case] first: &str,
+        #[case] second: &str,
+        #[case] expected: Option<u8>,
+    ) {
+        let text = format!(
+            "class-map type qos LIST\n  match access-group name A\nclass-map type qos ROCE\n  match dscp 26\n\
+             class-map type qos BOTH\n  match dscp 26\n  match access-group name A\n\
+             policy-map type qos IN\n  class {first}\n    set qos-group 3\n  class {second}\n    set qos-group 3\n"
+        );
+        let (configuration, mut qos) = (Line::parse(&text), Qos::default());
+        classify(
+            &configuration,
+            configuration.named("policy-map type qos", "IN").unwrap(),
+            |group| group,
+            &mut qos,
+        );
+        assert_eq!([26, 0].map(|dscp| qos.priority_of(dscp)), [expected, None]);
     }
 }

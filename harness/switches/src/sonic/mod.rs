@@ -16,7 +16,7 @@ use self::counters::Polling;
 pub use self::file::config_db;
 use self::tables::{TABLES, Tables};
 use crate::json::{flag, items, members, number, text};
-use crate::port::{neighbour, optics, same_name, speed};
+use crate::port::{neighbour, optics, power, same_name, speed};
 use crate::session::{Changes, Query, Request, Session};
 
 const APPL_DB: u8 = 0;
@@ -155,9 +155,9 @@ fn links(session: &mut Session<'_>, ports: &mut [(String, PortState)]) -> Result
         let heard =
             ["lldp_rem_sys_name", "lldp_rem_chassis_id", "lldp_rem_port_id"].map(|field| &lldp[field]);
         port.neighbours.extend(neighbour(heard[0], heard[1], heard[2]));
-        let power = |way| (1..=8).filter_map(|lane| number(&sensors[format!("{way}{lane}power")])).collect();
+        let lanes = |way| (1..=8).filter_map(|lane| power(&sensors[format!("{way}{lane}power")])).collect();
         let low = [thresholds, sensors].into_iter().find_map(|hash| number(&hash["rxpowerlowwarning"]));
-        port.optics = optics(power("rx"), power("tx"), low);
+        port.optics = optics(lanes("rx"), lanes("tx"), low);
     }
     Ok(all)
 }

@@ -20,7 +20,6 @@ use rocecheck_model::QpContext;
 pub use rocecheck_wire::PRIORITY;
 
 pub use self::abort::Abort;
-pub use self::ports::InstrumentsUsed;
 use self::ports::Interfaces;
 use self::trial::Trial;
 use crate::protocol::{self, Reply, Request};

@@ -1,9 +1,8 @@
 //! How crafted and captured frames pass between the agent and each of its ports.
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
 
-use rocecheck_core::evidence::Evidence;
 use rocecheck_core::lab::{Port, Sight};
 use rocecheck_core::plan::{Flow, Plan, Tap};
 use rocecheck_core::units::Time;
@@ -96,23 +95,5 @@ impl Sender {
     pub fn send(&mut self, frame: &[u8]) -> Result<(), AgentError> {
         let tagging = self.tagging.as_mut().filter(|_| Packet::parse(frame).is_some());
         Ok(tagging.unwrap_or(&mut self.on_link).send(frame)?)
-    }
-}
-
-/// The instruments that a bench's trials have used, for its facts.
-#[derive(Debug, Default)]
-pub struct InstrumentsUsed(BTreeMap<String, BTreeSet<String>>);
-
-impl InstrumentsUsed {
-    /// Takes note of one more trial.
-    pub fn note(&mut self, evidence: &Evidence) {
-        for (what, how) in &evidence.instruments {
-            self.0.entry(what.clone()).or_default().insert(how.clone());
-        }
-    }
-
-    /// Such as "Captures by" and "packet socket".
-    pub fn facts(&self) -> impl Iterator<Item = (String, String)> {
-        self.0.iter().map(|(what, ways)| (what.clone(), Vec::from_iter(ways.iter().cloned()).join(", ")))
     }
 }

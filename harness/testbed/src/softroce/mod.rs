@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::inside::run_if_guest;
 pub use self::lab::{SITE, SPEED};
-use crate::agent::InstrumentsUsed;
+use crate::InstrumentsUsed;
 use crate::link::{Link, LinkError};
 
 /// The first message to a guest: what to build.

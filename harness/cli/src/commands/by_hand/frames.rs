@@ -12,8 +12,8 @@ use rocecheck_frames::{Address, Ecn, Mac, Priority, TrafficClass};
 use rocecheck_host::Interface;
 
 use super::inject::Sending;
-use super::values;
 use crate::Failure;
+use crate::values;
 
 const SOURCE_PORT: u16 = 0xC0DE;
 /// Frames sent in the time that one of them lasts, so that a late one does no harm.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use rocecheck_core::text::plural;
 use rocecheck_core::units::{Time, Unit};
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_host::Host;
@@ -13,9 +14,9 @@ use rocecheck_wire::{Held, Interface, LONGEST_STORM, Path, Storm};
 use serde::Serialize;
 
 use super::frames::{Crafted, Kind};
-use super::{refusal, rows, values};
+use super::{refusal, rows};
 use crate::arguments::Format;
-use crate::{Failure, output, signals};
+use crate::{Failure, output, signals, values};
 
 const EXIT_CODES: &str = "Exit codes:
   2  nothing could be sent, or sending was cut short
@@ -143,7 +144,7 @@ impl Outcome {
 impl Report<'_> {
     fn text(&self) -> String {
         let time = |seconds| Unit::Seconds.format(seconds);
-        let frames = |count| format!("{count} frame{}", if count == 1 { "" } else { "s" });
+        let frames = |count: u64| plural(count, "frame");
         let pace = if self.every > 0.0 {
             format!("one every {}", time(self.every))
         } else {

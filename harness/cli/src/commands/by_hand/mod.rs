@@ -4,7 +4,6 @@ mod frames;
 mod inject;
 mod throughput;
 mod traffic;
-mod values;
 
 use clap::Subcommand;
 use rocecheck_core::advice::Finding;

@@ -2,6 +2,7 @@
 
 use rocecheck_core::evidence::{Evidence, Traffic};
 use rocecheck_core::plan::{Operation, Plan};
+use rocecheck_core::text::plural;
 use rocecheck_core::units::{Time, Unit};
 use serde::Serialize;
 
@@ -42,10 +43,9 @@ impl Throughput {
     /// `plan` has flows, which differ only in when they start.
     pub fn of(plan: &Plan, evidence: &Evidence, set_up: f64) -> Self {
         let (flow, all) = (&plan.flows[0], &evidence.flows);
-        let is_done = |traffic: &Traffic| traffic.completed.len() == flow.load.count as usize;
-        let last = all.iter().filter_map(|traffic| traffic.completed.last()).max();
-        let length =
-            last.filter(|_| all.iter().all(is_done)).map_or(plan.duration, |&last| last + Time::ns(1));
+        let is_done = |traffic: &Traffic| traffic.completed_before(Time::NEVER) == u64::from(flow.load.count);
+        let end = all.iter().filter_map(Traffic::completed_by).max();
+        let length = end.filter(|_| all.iter().all(is_done)).unwrap_or(plan.duration);
         let rate =
             |messages: u64, time: Time| messages as f64 * f64::from(flow.message) * 8.0 / time.seconds();
         let before = |time| all.iter().map(|traffic| traffic.completed_before(time)).sum::<u64>();
@@ -93,10 +93,7 @@ impl Throughput {
         let verb = format!("{:?}", self.operation).to_uppercase();
         let mut lines = vec![
             ("Ports", format!("{} to {}", self.from, self.to)),
-            (
-                "Traffic",
-                format!("{verb}s of {} bytes on {qps} RC QP{}", self.size, if qps == 1 { "" } else { "s" }),
-            ),
+            ("Traffic", format!("{verb}s of {} bytes on {}", self.size, plural(qps, "RC QP"))),
             ("Class", format!("{class}: DSCP {}, ECN {:02b}", class >> 2, class & 3)),
             ("Completed", format!("{} messages in {}", self.messages, Unit::Seconds.format(self.seconds))),
             ("Rate", format!("{} of payload", rate(self.rate))),
@@ -117,5 +114,30 @@ impl Throughput {
             (idle > 0).then(|| ("Stuck", format!("{idle} of {qps} QPs completed nothing; {advice}"))),
         );
         rows(&lines)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+    use rocecheck_core::ledger::Binned;
+
+    use super::*;
+    use crate::arguments::{Arguments, Command};
+    use crate::commands::by_hand;
+
+    #[test]
+    fn a_count_that_ends_early_is_timed_to_its_last_bin() {
+        let line = "rocecheck traffic a b --count 10 --duration 60s";
+        let Command::ByHand(by_hand::Command::Traffic(arguments)) =
+            Arguments::parse_from(line.split(' ')).command
+        else {
+            panic!("it is another command");
+        };
+        let binned = Binned { width: Time::ms(1_000), completed: vec![4, 5, 0, 0], ..Binned::default() };
+        let traffic = Traffic { completed: vec![Time::ms(1)], binned: Some(binned), ..Traffic::default() };
+        let found =
+            Throughput::of(&arguments.plan(), &Evidence { flows: vec![traffic], ..Evidence::default() }, 0.0);
+        assert_eq!((found.messages, found.seconds), (10, 2.0));
     }
 }

@@ -13,11 +13,11 @@ use rocecheck_frames::{Ecn, TrafficClass};
 use rocecheck_lab::{Intent, Rack};
 use rocecheck_labfile::{Cable, End, Host, LabFile, Port};
 
+use super::refusal;
 use super::throughput::Throughput;
-use super::{refusal, values};
 use crate::arguments::Format;
-use crate::commands::lab::HostOptions;
-use crate::{Failure, output, signals};
+use crate::hosts::HostOptions;
+use crate::{Failure, output, signals, values};
 
 const EXIT_CODES: &str = "Exit codes:
   2  the QPs could not be set up, or the traffic was cut short
@@ -125,7 +125,7 @@ impl Traffic {
         Ok(lab)
     }
 
-    fn plan(&self) -> Plan {
+    pub(super) fn plan(&self) -> Plan {
         let ecn = match self.ecn {
             Codepoint::Ect0 => Ecn::Ect0,
             Codepoint::Ect1 => Ecn::Ect1,

@@ -12,7 +12,7 @@ use rocecheck_inspect::counters;
 use rocecheck_reports::Terminal;
 
 use crate::arguments::Format;
-use crate::{Failure, output};
+use crate::{Failure, output, values};
 
 const EXIT_CODES: &str = "Exit codes:
   2  the readings could not be read or compared
@@ -46,9 +46,7 @@ pub struct Diagnose {
 }
 
 fn interval(text: &str) -> Result<f64, String> {
-    let seconds = Unit::Seconds.parse(text)?;
-    let in_range = (1e-3..=1e9).contains(&seconds);
-    in_range.then_some(seconds).ok_or_else(|| "write a time of 1ms or more, such as 10s".into())
+    values::quantity(text, Unit::Seconds, 1e-3..=1e9, "write a time of 1ms or more, such as 10s")
 }
 
 /// Runs it, and gives the exit code.

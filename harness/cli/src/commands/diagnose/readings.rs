@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use rocecheck_core::text::{read_bounded, read_small};
+use rocecheck_core::text::read_bounded;
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_devices::snapshot::{FORMAT, Node, Snapshot};
 use rocecheck_devices::text;
@@ -26,11 +26,8 @@ struct Reading {
 
 /// The readings before and after.
 pub fn load(arguments: &Diagnose) -> Result<[Snapshot; 2], Failure> {
-    let mut knowledge = Knowledge::built_in();
-    if let Some(path) = &arguments.nics {
-        let bytes = read_small(path).map_err(|error| unreadable(path, error))?;
-        knowledge = knowledge.with_file(&path.display().to_string(), &bytes)?;
-    }
+    let knowledge = rocecheck_lab::knowledge_with(Knowledge::built_in(), arguments.nics.as_deref(), "--nics")
+        .map_err(Failure)?;
     let (mut before, mut after) = (read(&arguments.before, &knowledge)?, read(&arguments.after, &knowledge)?);
     if let ([first], [second]) = (&mut before.snapshot.nodes[..], &mut after.snapshot.nodes[..]) {
         name_alike([(first, before.nameless), (second, after.nameless)])?;

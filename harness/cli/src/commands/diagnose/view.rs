@@ -19,7 +19,7 @@ const COUNTS: [(&str, &[Metric]); 8] = [
     ("Marks received", &[CeReceived]),
     ("CNPs sent", &[CnpSent]),
     ("CNPs handled", &[CnpHandled]),
-    ("Drops", &[RxDiscards, TxDiscards, WatchdogDropped]),
+    ("Drops", &Metric::DROPS),
     ("CRC errors", &[CrcErrors]),
 ];
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use rocecheck_core::advice::{Finding, Severity};
+use rocecheck_core::advice::{Finding, tally};
 use rocecheck_core::roles::Need;
 use rocecheck_core::testbed::Testbed;
 use rocecheck_lab::{Intent, Rack};
@@ -118,12 +118,7 @@ fn text(findings: &[Finding], devices: &[Coverage<'_>]) -> String {
         };
         text += &(table(&[&header, "What they lack"], rows, terminal) + "\n");
     }
-    let (errors, warnings) = (Severity::Error.count(&problems), Severity::Warning.count(&problems));
-    let last = if problems.is_empty() {
-        "The lab is ready.".into()
-    } else {
-        format!("\nErrors: {errors}; warnings: {warnings}.")
-    };
+    let last = tally(&problems).map_or("The lab is ready.".into(), |tally| format!("\nFound {tally}."));
     format!(
         "{}\n{}{last}\n",
         text.trim_end(),

@@ -7,15 +7,14 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use rocecheck_core::advice::Finding;
-use rocecheck_core::units::{BitRate, Unit};
+use rocecheck_core::units::BitRate;
 use rocecheck_labfile::LabFile;
 use rocecheck_model::reference::Alterations;
 use rocecheck_reports::{Terminal, findings_text};
 use serde_json::json;
 
-pub use self::init::HostOptions;
 use crate::arguments::Format;
-use crate::{Failure, output, signals};
+use crate::{Failure, output, signals, values};
 
 /// The commands that prepare a lab and clean up after a crash.
 #[derive(Debug, Subcommand)]
@@ -58,8 +57,7 @@ pub struct ReferenceNic {
 }
 
 fn speed(text: &str) -> Result<BitRate, String> {
-    let speed = Some(Unit::BitsPerSecond.parse(text)?).filter(|speed| (5e5..=1e8).contains(speed));
-    speed.map(|speed| BitRate(speed as u64)).ok_or("write a speed from 500k to 100M".into())
+    values::rate(text, 5e5..=1e8, "write a speed from 500k to 100M")
 }
 
 /// Runs one of them, and gives the exit code.

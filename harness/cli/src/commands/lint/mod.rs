@@ -1,7 +1,5 @@
 //! `lint`, which checks configurations.
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
@@ -15,7 +13,7 @@ use rocecheck_reports::{Terminal, findings_text};
 use serde_json::json;
 
 use crate::arguments::Format;
-use crate::{Failure, output};
+use crate::{Failure, files, output};
 
 const EXIT_CODES: &str = "Exit codes:
   2  a file could not be read
@@ -45,8 +43,7 @@ pub struct Lint {
 /// Runs one of them, and gives the exit code.
 pub fn run(command: &Command, format: Format) -> Result<u8, Failure> {
     let Command::Lint(arguments) = command;
-    let inputs =
-        arguments.files.iter().map(|path| read(path).map_err(Failure)).collect::<Result<Vec<_>, _>>()?;
+    let inputs = arguments.files.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
     arguments.ports.iter().try_for_each(|name| find_port(&inputs, name).map_err(Failure))?;
     let read: Vec<_> = inputs.iter().map(|input| (input.name.clone(), input.kind.clone())).collect();
     let outcome = rocecheck_lint::files(inputs, &arguments.ports);
@@ -62,30 +59,15 @@ pub fn run(command: &Command, format: Format) -> Result<u8, Failure> {
     Ok(outcome.findings.iter().any(Finding::is_problem).into())
 }
 
-fn read(path: &Path) -> Result<Input, String> {
-    let mut name = path.display().to_string();
-    let source: Box<dyn Read> = if path == "-" {
-        if io::stdin().is_terminal() {
-            return Err("- reads a pipe; try `mlnx_qos -i eth0 | rocecheck lint -`".into());
-        }
-        name = "standard input".into();
-        Box::new(io::stdin().lock())
-    } else if path.is_dir() {
-        return Err(format!("{name} is a folder; name the files in it"));
-    } else {
-        match (File::open(path), Source::built_in(&name)) {
-            (Ok(file), _) => Box::new(file),
-            (Err(error), Ok(profile)) if error.kind() == io::ErrorKind::NotFound => {
-                return Input::profile(&name, &profile);
-            }
-            (Err(error), _) => {
-                return Err(format!("cannot open {name}: {error}; check the path and its permissions"));
-            }
-        }
-    };
+fn read(path: &Path) -> Result<Input, Failure> {
+    let name = path.display().to_string();
+    if let (false, Ok(profile)) = (path.exists(), Source::built_in(&name)) {
+        return Input::profile(&name, &profile).map_err(Failure);
+    }
+    let (name, source) = files::open(path, "mlnx_qos -i eth0 | rocecheck lint -")?;
     let bytes = read_bounded(source, MAX_BYTES)
-        .map_err(|error| format!("cannot read {name}: {error}; save it again"))?;
-    Input::read(&name, &bytes)
+        .map_err(|error| Failure(format!("cannot read {name}: {error}; save it again")))?;
+    Input::read(&name, &bytes).map_err(Failure)
 }
 
 fn find_port(inputs: &[Input], name: &str) -> Result<(), String> {
@@ -104,7 +86,7 @@ fn find_port(inputs: &[Input], name: &str) -> Result<(), String> {
 
 fn text(read: &[(String, String)], outcome: &Outcome) -> String {
     let terminal = Terminal::detect();
-    let wrapped = |text: String| textwrap::fill(&printable(&text), terminal.width.max(20)) + "\n";
+    let wrapped = |text: String| textwrap::fill(&printable(&text), terminal.columns()) + "\n";
     let mut out: String = read.iter().map(|(name, kind)| wrapped(format!("{name}: {kind}"))).collect();
     if !outcome.unchecked.is_empty() {
         out += &wrapped(format!("Not checked, for lack of the settings: {}.", outcome.unchecked.join(", ")));

@@ -8,11 +8,7 @@ mod stream;
 mod view;
 mod watch;
 
-use std::io::Write;
-use std::path::Path;
-
 use clap::Subcommand;
-use rocecheck_core::store::write_atomically;
 
 use crate::Failure;
 use crate::arguments::Format;
@@ -39,18 +35,4 @@ pub fn run(command: &Command, format: Format) -> Result<u8, Failure> {
         Command::Snapshot(arguments) => snapshot::snapshot(arguments, format),
         Command::Watch(arguments) => watch::watch(arguments, format),
     }
-}
-
-/// Replaces the file that `option` named, in one step.
-fn replace(option: &str, path: &Path, text: &str) -> Result<(), Failure> {
-    let cannot = |cause: &str| {
-        Failure(format!("cannot write {}: {cause}; give {option} another file", path.display()))
-    };
-    // A rename would put a file in the place of a device, or of a link.
-    let target = path.canonicalize().unwrap_or_else(|_| path.into());
-    if target.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-        return Err(cannot("it is no plain file"));
-    }
-    write_atomically(&target, |file: &mut dyn Write| file.write_all(text.as_bytes()))
-        .map_err(|error| cannot(&error.to_string()))
 }

@@ -11,7 +11,7 @@ use rocecheck_reports::{Terminal, table};
 use super::source::{Subjects, problems};
 use super::view::{self, UNKNOWN};
 use crate::arguments::Format;
-use crate::{Failure, output};
+use crate::{Failure, files, output};
 
 /// The arguments of `snapshot`.
 #[derive(Debug, Args)]
@@ -29,7 +29,7 @@ pub(super) fn snapshot(arguments: &Arguments, format: Format) -> Result<u8, Fail
     let mut source = arguments.subjects.open()?;
     let snapshot = source.first()?;
     if let Some(path) = &arguments.out {
-        super::replace("--out", path, &(serde_json::to_string_pretty(&snapshot)? + "\n"))?;
+        files::replace("--out", path, &(serde_json::to_string_pretty(&snapshot)? + "\n"))?;
     }
     let piped = arguments.out.is_none() && !io::stdout().is_terminal();
     let as_json = piped || matches!(format, Format::Json);

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
-use rocecheck_core::text::read_small;
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_devices::snapshot::{FORMAT, Snapshot};
 use rocecheck_host::Host;
@@ -12,7 +11,7 @@ use rocecheck_lab::Observer;
 use rocecheck_labfile::LabFile;
 
 use crate::Failure;
-use crate::commands::lab::HostOptions;
+use crate::hosts::HostOptions;
 
 /// What to read.
 #[derive(Debug, Args)]
@@ -53,14 +52,11 @@ impl Subjects {
             return Err(Failure(format!("{options} say how to reach a --host; add one, or leave them out")));
         }
         let lab = self.lab.as_deref().map(LabFile::load).transpose()?;
-        let mut knowledge =
-            lab.as_ref().map_or(Ok(Knowledge::built_in()), rocecheck_lab::knowledge).map_err(Failure)?;
-        if let Some(path) = &self.nics {
-            let name = path.display().to_string();
-            let bytes = read_small(path)
-                .map_err(|cause| Failure(format!("cannot read {name}: {cause}; correct --nics")))?;
-            knowledge = knowledge.with_file(&name, &bytes)?;
-        }
+        let knowledge = lab
+            .as_ref()
+            .map_or(Ok(Knowledge::built_in()), rocecheck_lab::knowledge)
+            .and_then(|known| rocecheck_lab::knowledge_with(known, self.nics.as_deref(), "--nics"))
+            .map_err(Failure)?;
         let mut named: Vec<_> = self.interfaces.iter().map(|name| (None, name.clone())).collect();
         let reader = if let Some(lab) = lab {
             named.extend(lab.ports.iter().map(|port| (Some(port.host.clone()), port.interface.clone())));

@@ -34,7 +34,7 @@ const COLUMNS: [Column; 10] = [
     (["CNPs", "in"], &[CnpHandled, CnpIgnored], 1.0, Weight::Congestion),
     (["CNPs", "out"], &[CnpSent], 1.0, Weight::Congestion),
     (["Queue", "bytes"], &[QueueBytes], 1.0, Weight::Congestion),
-    (["", "Drops"], &[RxDiscards, TxDiscards, WredDropped, WatchdogDropped], 1.0, Weight::Harm),
+    (["", "Drops"], &Metric::DROPS, 1.0, Weight::Harm),
 ];
 
 /// What has no column, and is named under its port while it rises.
@@ -83,7 +83,7 @@ impl Screen {
         snapshot.nodes.sort_by_key(|node| !node.ports.is_empty());
         let mut notes: Vec<_> = problems(&snapshot)
             .iter()
-            .map(|note| paint(terminal, Style::new().dim(), &printable(note)))
+            .map(|note| terminal.paint(&Style::new().dim(), &printable(note)))
             .collect();
         notes.truncate(height / 4);
         if !notes.is_empty() {
@@ -97,15 +97,11 @@ impl Screen {
     }
 }
 
-fn paint(terminal: Terminal, style: Style, text: &str) -> String {
-    style.apply_to(text).force_styling(terminal.colour).to_string()
-}
-
 /// The table in at most `height` lines. If not all ports fit, those in most trouble stay.
 fn table(ports: &[PortRates], terminal: Terminal, height: usize) -> Vec<String> {
     let heading = |line: usize, label: &str| {
         let cells: String = COLUMNS.iter().map(|column| format!("{:>CELL$}", column.0[line])).collect();
-        paint(terminal, Style::new().bold(), format!("{label:LABEL$}{cells}").trim_end())
+        terminal.paint(&Style::new().bold(), format!("{label:LABEL$}{cells}").trim_end())
     };
     let at = ports.first().and_then(|port| port.at).map(|at| at as u64 % 86_400);
     let clock = at.map(|at| format!("{:02}:{:02}:{:02}Z", at / 3600, at / 60 % 60, at % 60));
@@ -160,11 +156,11 @@ fn rare(port: &PortRates) -> Vec<String> {
 /// A port's name and settings, its rows, and what else it counted.
 fn block(port: &PortRates, terminal: Terminal) -> Vec<String> {
     let name =
-        paint(terminal, Style::new().bold(), &printable(&format!("{} {}", port.node, port.state.name)));
+        terminal.paint(&Style::new().bold(), &printable(&format!("{} {}", port.node, port.state.name)));
     let facts = [link(&port.state)].into_iter().chain(settings(&port.state)).filter(|fact| !fact.is_empty());
     let reset = port.reset.then(|| "counters reset".into());
     let style = if port.state.up == Some(false) { Style::new().red().bold() } else { Style::new().dim() };
-    let facts = paint(terminal, style, &facts.chain(reset).collect::<Vec<_>>().join(", "));
+    let facts = terminal.paint(&style, &facts.chain(reset).collect::<Vec<_>>().join(", "));
     let mut lines = vec![format!("{name}  {facts}")];
     for (priority, rates) in &port.rows {
         let cell = |column: &Column| {
@@ -175,13 +171,13 @@ fn block(port: &PortRates, terminal: Terminal) -> Vec<String> {
                 (true, Weight::Congestion) => Style::new().yellow(),
                 (true, Weight::Harm) => Style::new().red().bold(),
             };
-            paint(terminal, style, &format!("{:>CELL$}", value.map_or(UNKNOWN.into(), short)))
+            terminal.paint(&style, &format!("{:>CELL$}", value.map_or(UNKNOWN.into(), short)))
         };
         let label = priority.map_or("  all".into(), |priority| format!("  prio {priority}"));
         lines.push(format!("{label:LABEL$}{}", COLUMNS.iter().map(cell).collect::<String>()));
     }
     if let also @ [_, ..] = &rare(port)[..] {
-        lines.push(paint(terminal, Style::new().red(), &format!("{:LABEL$}{}", "  also", also.join(", "))));
+        lines.push(terminal.paint(&Style::new().red(), &format!("{:LABEL$}{}", "  also", also.join(", "))));
     }
     lines
 }

@@ -9,14 +9,13 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use rocecheck_core::text::printable;
-use rocecheck_core::units::Unit;
 
 use super::rates::History;
 use super::source::{Subjects, problems};
 use super::view::Screen;
 use super::{prometheus, stream};
 use crate::arguments::Format;
-use crate::{Failure, output};
+use crate::{Failure, files, output, values};
 
 /// How often settings and optics are read, which takes longer than counters.
 const SETTINGS_EVERY: Duration = Duration::from_secs(30);
@@ -45,8 +44,7 @@ pub struct Arguments {
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
-    let seconds = Some(Unit::Seconds.parse(text)?).filter(|seconds| (0.01..=3600.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("give a time from 10ms to 3600s".into())
+    values::time(text, 0.01..=3_600.0, "give a time from 10ms to 3600s")
 }
 
 enum Style {
@@ -81,7 +79,7 @@ pub(super) fn watch(arguments: &Arguments, format: Format) -> Result<u8, Failure
         whole &= source.is_whole(&snapshot);
         let ports = history.add(&mut snapshot);
         if let Some(path) = &arguments.prometheus {
-            super::replace("--prometheus", path, &prometheus::text(&snapshot))?;
+            files::replace("--prometheus", path, &prometheus::text(&snapshot))?;
         }
         let text = match &mut style {
             Style::Table(screen) => screen.frame(&snapshot, &ports, round == 0),

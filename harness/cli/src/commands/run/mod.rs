@@ -40,11 +40,11 @@ pub fn run(given: &Run, format: Format) -> Result<u8, Failure> {
     if options.dry_run {
         return dry::show(&site, &Job::for_run(&options, &site)?, format);
     }
-    let tested = test(&options, earlier, &mut site, &cancel);
+    let tested = test(&options, earlier, publisher, &mut site, &cancel);
     let left = site.close();
-    let code = tested.and_then(|(mut record, store, stopped)| {
+    let code = tested.and_then(|Tested { mut record, store, publisher, stopped }| {
         let saved = store.save_run(&record);
-        let code = publisher.publish(&mut record, store.folder(), format);
+        let code = publisher.render(&mut record, store.folder(), format);
         conclude(&record, store.folder(), stopped.or(cancel.is_cancelled().then_some("Interrupted")));
         saved?;
         code
@@ -53,13 +53,21 @@ pub fn run(given: &Run, format: Format) -> Result<u8, Failure> {
     code.map(|code| if left.is_empty() { code } else { 2 })
 }
 
-/// Gives the results, where they are kept, and why the run stopped by itself if it did.
+struct Tested {
+    record: Record,
+    store: Store,
+    publisher: Publisher,
+    /// Why the run stopped by itself, if it did.
+    stopped: Option<&'static str>,
+}
+
 fn test(
     options: &Run,
     earlier: Option<Earlier>,
+    publisher: Publisher,
     site: &mut Site,
     cancel: &CancellationToken,
-) -> Result<(Record, Store, Option<&'static str>), Failure> {
+) -> Result<Tested, Failure> {
     let mut jobs = Job::for_run(options, site)?;
     if let Some(rack) = site.rack_mut() {
         rack.troubles()
@@ -76,6 +84,7 @@ fn test(
         Some(earlier) => earlier.continue_in(&mut record)?,
         None => new_store(options.out.as_deref(), &record.started)?,
     };
+    let publisher = publisher.keep_in(&store)?;
     store.save_run(&record)?;
 
     let progress = Progress::new(jobs.iter().map(|job| job.items.len()).sum());
@@ -86,7 +95,7 @@ fn test(
     let stopped = execution.run(&jobs, &mut record.devices, options.site.jobs);
     progress.clear();
     output::tell("");
-    Ok((record, store, stopped))
+    Ok(Tested { record, store, publisher, stopped })
 }
 
 fn tell(word: &str, finding: &Finding) {

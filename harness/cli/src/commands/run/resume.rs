@@ -33,6 +33,7 @@ impl Earlier {
         };
         let mut options = Run { force: now.force, publish: now.publish.clone(), ..*then };
         options.site.jobs = now.site.jobs.or(options.site.jobs);
+        options.site.guest_timeout = now.site.guest_timeout.or(options.site.guest_timeout);
         Ok(Self { store, record, options })
     }
 

@@ -13,7 +13,8 @@ use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rocecheck_frames::pfc::Pfc;
-use rocecheck_guest::{Image, Machine, find_program};
+use rocecheck_guest::{Image, Machine};
+use rocecheck_process::find_program;
 
 use crate::support::{Desk, PROGRAM, wait_until};
 

@@ -216,9 +216,11 @@ fn lossy_traffic(facts: &Facts<'_>) -> Option<Finding> {
     let packets = facts.tally("data packet", |flow| {
         let lossless =
             firm().filter(|agent| agent.interface == flow.interface).filter_map(|agent| agent.pfc.as_ref());
-        // SONiC maps DSCP 3 and 4 to the priorities of the same numbers.
-        let lacks =
-            |lossless: &Vec<u8>| !flow.priority.iter().chain(&flow.dscp).any(|code| lossless.contains(code));
+        // Where the priority is only assumed: SONiC maps DSCP 3 and 4 to those of the same numbers.
+        let is_assumed =
+            |dscp: &&u8| facts.chosen[usize::from(**dscp)].is_none() && flow.priority == Some(**dscp / 8);
+        let possible = || flow.priority.iter().chain(flow.dscp.iter().filter(is_assumed));
+        let lacks = |lossless: &Vec<u8>| !possible().any(|priority| lossless.contains(priority));
         let is_lossy = flow.qp > 1 && lossless.filter(|lossless| !lossless.is_empty()).any(lacks);
         if is_lossy { flow.counts.data } else { 0 }
     })?;

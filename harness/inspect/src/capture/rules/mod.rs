@@ -12,8 +12,9 @@ use std::net::IpAddr;
 use foldhash::HashSet;
 use rocecheck_core::advice::Finding;
 use rocecheck_core::analysis::{Flow, Totals};
-use rocecheck_core::text::plural;
+use rocecheck_core::text::{first_few, plural};
 use rocecheck_core::units::BitRate;
+use rocecheck_frames::Priority;
 
 pub use self::recording::blind_spots;
 use super::agents::Heard;
@@ -45,6 +46,8 @@ pub struct Facts<'a> {
     pub oddities: &'a Oddities,
     pub end: u64,
     pub speed: Option<BitRate>,
+    /// The priorities that the user gave DSCPs.
+    pub chosen: &'a [Option<Priority>; 64],
     pub flows: &'a [Flow],
     pub paused: &'a [Paused],
     pub heard: &'a [Heard],
@@ -76,14 +79,8 @@ impl Facts<'_> {
     }
 }
 
-/// The first of `cases`, and how many more there are; `None` if there is none.
-fn some_of(mut cases: impl Iterator<Item = String>) -> Option<String> {
-    let named: Vec<_> = cases.by_ref().take(NAMED).collect();
-    match cases.count() {
-        _ if named.is_empty() => None,
-        0 => Some(named.join("; ")),
-        more => Some(format!("{}; and {more} more", named.join("; "))),
-    }
+fn some_of(cases: impl Iterator<Item = String>) -> Option<String> {
+    first_few(cases, NAMED, "; ")
 }
 
 /// Every finding, the most urgent first.

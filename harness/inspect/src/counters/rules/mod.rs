@@ -11,7 +11,7 @@ mod readings;
 use std::cmp::Reverse;
 
 use rocecheck_core::advice::{Finding, Severity};
-use rocecheck_core::text::plural;
+use rocecheck_core::text::{first_few, plural};
 
 pub use self::readings::blind_spots;
 use super::fabric::Fabric;
@@ -68,11 +68,8 @@ pub fn findings(fabric: &Fabric<'_>, sources: &[Source<'_>]) -> Vec<Finding> {
     findings
 }
 
-/// The first of `cases`, and how many more there are; `None` if there is none.
-fn some_of(mut cases: impl Iterator<Item = impl ToString>, separator: &str) -> Option<String> {
-    let mut named: Vec<_> = cases.by_ref().take(NAMED).map(|case| case.to_string()).collect();
-    named.extend(Some(cases.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
-    (!named.is_empty()).then(|| named.join(separator))
+fn some_of(cases: impl Iterator<Item = impl ToString>, separator: &str) -> Option<String> {
+    first_few(cases, NAMED, separator)
 }
 
 /// The counts that are not zero, each with its noun; `None` if all are.

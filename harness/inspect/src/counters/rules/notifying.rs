@@ -47,7 +47,7 @@ pub fn is_broken(notes: &Notes) -> bool {
 
 /// The CNPs that `host` received, or zero if its losses can account for them.
 pub fn cnps_for_marks(host: &Port<'_>) -> Option<u64> {
-    let cnps = sum(RECEIVED.map(|metric| host.counted(metric)))?;
+    let cnps = sum(RECEIVED.map(|metric| host.surely_counted(metric)))?;
     let losses = match host.after.qos.slow_restart {
         Some(false) => 0,
         _ => host.seen(&[SlowRestartCnps]).max(host.seen(&[SequenceNaks, Timeouts])),
@@ -68,10 +68,10 @@ pub fn check(fabric: &Fabric<'_>, notes: &mut Notes) {
                 format!("{host} ignored {ignored} of {}", plural(received, "CNP")),
             );
         }
-        if marks >= FEW && host.counted(CnpSent) == Some(0) {
+        if marks >= FEW && host.surely_counted(CnpSent) == Some(0) {
             notes.add(&NOT_SENT, marks, format!("{host} received {} and sent no CNP", plural(marks, "mark")));
         }
-        if sent > 0 && host.counted(CeReceived) == Some(0) {
+        if sent > 0 && host.surely_counted(CeReceived) == Some(0) {
             notes.add(&FROM_LOSS, sent, format!("{host} sent {} and received no mark", plural(sent, "CNP")));
         } else if received > 0 && cnps_for_marks(host) == Some(0) && !any_mark {
             notes.add(
@@ -98,7 +98,7 @@ fn lost_on_the_way(fabric: &Fabric<'_>, notes: &mut Notes) {
     };
     let senders = fabric.hosts().filter(|host| {
         let has_peer = notifiers.len() > 1 || host.node != notifiers[0].node;
-        has_peer && host.counted(CnpHandled).is_some() && sends_data(host)
+        has_peer && host.surely_counted(CnpHandled).is_some() && sends_data(host)
     });
     if let Some((senders, notifiers)) = some_of(senders, ", ").zip(some_of(notifiers.iter(), ", ")) {
         notes.add(

@@ -154,9 +154,10 @@ fn link_pause(port: &Port<'_>, notes: &mut Notes) {
         (Metric::PauseReceived, Metric::PfcReceived, "received"),
     ];
     for (pause, pfc, verb) in directions {
-        // A MAC's counter of pause frames may take in PFC, and is not read at the same instant.
+        // A switch's counter of pause frames may take in PFC, and is not read at the same instant. Those
+        // that are read of NICs do not.
         let frames = port.seen(&[pause]);
-        if frames > port.seen(&[pfc]).saturating_mul(2) {
+        if frames > if port.is_host { 0 } else { port.seen(&[pfc]).saturating_mul(2) } {
             notes.add(
                 &LINK_PAUSE,
                 frames,

@@ -76,8 +76,7 @@ pub fn check(fabric: &Fabric<'_>, notes: &mut Notes) {
         if let Some(priorities) = some_of(lost_pfc(port).iter(), ", ") {
             notes.add(&PFC_OFF, 0, format!("{port} no longer has PFC on priority {priorities}"));
         }
-        let agents: BTreeSet<_> =
-            port.after.neighbours.iter().map(|agent| (&agent.chassis, &agent.port)).collect();
+        let agents = port.after.agents();
         let for_dcbx = port.after.neighbours.iter().any(|agent| agent.pfc.is_some());
         if agents.len() > 1 && (for_dcbx || port.lossless().is_some_and(|set| !set.is_empty())) {
             notes.add(&TWO_AGENTS, 0, format!("{port} hears {} LLDP agents", agents.len()));

@@ -1,28 +1,24 @@
-//! `report` and `compare`, which work on stored runs and need no lab.
+//! `report`, which works on a stored run and needs no lab.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::{fs, slice};
+use std::slice;
 
 use clap::Args;
 use rocecheck_core::case::Outcome;
-use rocecheck_core::compare::Comparison;
 use rocecheck_core::evidence::Evidence;
 use rocecheck_core::plan::Plan;
-use rocecheck_core::profile::Profile;
+use rocecheck_core::profile::{LAB_FILE, Profile};
 use rocecheck_core::record::{CaseResult, Verdict};
 use rocecheck_core::roles::{self, Setup};
 use rocecheck_core::store::{Store, StoredTrials};
 use rocecheck_core::testbed::{Bench, Broken};
 use rocecheck_core::trials::Trial;
-use rocecheck_reports::{Terminal, comparison_page, comparison_text};
+use rocecheck_core::way::shell_line;
 
 use crate::arguments::Format;
-use crate::publish::{self, PublishOptions, Publisher};
-use crate::{Failure, job, output};
-
-/// The origin of the settings that a lab file expects of a device. They outlast a change of profile.
-const LAB_FILE: &str = "lab file";
+use crate::publish::{PublishOptions, Publisher};
+use crate::{Failure, job};
 
 /// The options of `report`.
 #[derive(Clone, Debug, Args)]
@@ -40,18 +36,6 @@ pub struct Report {
     pub publish: PublishOptions,
 }
 
-/// The options of `compare`.
-#[derive(Clone, Debug, Args)]
-pub struct Compare {
-    /// The earlier run's folder.
-    pub before: PathBuf,
-    /// The later run's folder.
-    pub after: PathBuf,
-    /// Also write the comparison to this file as a page.
-    #[arg(long, value_name = "FILE")]
-    pub html: Option<PathBuf>,
-}
-
 /// Writes a stored run's reports again or, given a profile, judges it anew into another folder.
 pub fn report(options: &Report, format: Format) -> Result<u8, Failure> {
     let stored = Store::open(&options.run);
@@ -60,11 +44,13 @@ pub fn report(options: &Report, format: Format) -> Result<u8, Failure> {
     let Some(name) = &options.profile else { return publisher.render(&mut run, &options.run, format) };
     let source = job::read_profile(name)?;
     for device in &mut run.devices {
+        // What a lab file expects of a device outlasts a change of profile.
         let expected = device.profile.settings.iter().filter(|(_, setting)| setting.origin == LAB_FILE);
         let expected = expected.map(|(key, setting)| (key.clone(), setting.value.clone())).collect();
         device.profile = Profile::resolve(&source.clone().expecting(expected), &device.configuration)?;
     }
     let store = super::run::new_store(options.out.as_deref(), &run.started)?;
+    let publisher = publisher.keep_in(&store)?;
     for device in &mut run.devices {
         for result in device.cases.iter_mut().filter(|result| result.trials > 0) {
             let (setup, outcome) =
@@ -77,7 +63,7 @@ pub fn report(options: &Report, format: Format) -> Result<u8, Failure> {
         }
     }
     store.save_run(&run)?;
-    publisher.publish(&mut run, store.folder(), format)
+    publisher.render(&mut run, store.folder(), format)
 }
 
 /// Hands out stored evidence, for as long as a case asks for the plans that it came from.
@@ -100,12 +86,16 @@ impl Bench for Replay<'_> {
     }
 }
 
-/// The outcome under `profile`. Where the evidence cannot serve it, the stored verdict stands and says so.
+/// The outcome under `profile`. Where the evidence cannot serve it, there is no verdict.
 fn judge_again(old: &CaseResult, stored: StoredTrials, profile: &Profile) -> (Setup, Outcome) {
     let setup = Setup { profile: profile.clone(), ..stored.setup.clone() };
     let case =
         rocecheck_suites::cases().find(|case| case.id == old.id && case.extras.revision == old.revision);
     let judged = case.ok_or("the case's method has changed since").and_then(|case| {
+        // A replay would not show what broke, such as a port that the case left disabled.
+        if old.verdict == Verdict::Error {
+            return Err("the case met an error");
+        }
         if let Some(reason) = roles::unclaimed(setup.kind, profile, case.needs) {
             return Ok(case.unrun(setup.ip, Verdict::Skipped, reason));
         }
@@ -126,12 +116,28 @@ fn judge_again(old: &CaseResult, stored: StoredTrials, profile: &Profile) -> (Se
             },
         ),
         Err(why) => {
-            let reason =
-                format!("Still judged against {}, as {why}. {}", stored.setup.profile.name, old.reason);
-            (stored.setup, CaseResult { reason, evidence: Vec::new(), ..old.clone() })
+            let result = unjudged(old, &stored.setup.profile, profile, why);
+            (stored.setup, result)
         }
     };
     (setup, Outcome { result, trials: stored.trials, void: stored.void })
+}
+
+/// What is left of a result that cannot be judged again. Its verdict stands only under the same values.
+fn unjudged(old: &CaseResult, then: &Profile, now: &Profile, why: &str) -> CaseResult {
+    let mut result = CaseResult { evidence: Vec::new(), ..old.clone() };
+    let [before, after] =
+        [then, now].map(|profile| profile.settings.iter().map(|(key, set)| (key, &set.value)));
+    if old.verdict != Verdict::Error && !before.eq(after) {
+        result.reason = format!(
+            "It cannot be judged against {}, as {why}; run it again. Against {} its verdict was {}. {}",
+            now.name, then.name, old.verdict, old.reason
+        );
+        (result.verdict, result.advice) = (Verdict::Inconclusive, None);
+        result.command = with_profile(&old.command, &now.name);
+        result.measurements.iter_mut().for_each(|found| (found.min, found.max) = (None, None));
+    }
+    result
 }
 
 /// `command`, changed to judge against the profile `name`.
@@ -140,28 +146,5 @@ fn with_profile(command: &str, name: &str) -> String {
     if let Some(at) = words.iter().position(|word| word == "--profile") {
         words.drain(at..words.len().min(at + 2));
     }
-    let words = words.iter().map(String::as_str).chain(["--profile", name]);
-    shlex::try_join(words).unwrap_or_else(|_| command.into())
-}
-
-/// Compares two runs. The exit code is 1 on a regression.
-pub fn compare(options: &Compare, format: Format) -> Result<u8, Failure> {
-    let (before, after) = (Store::open(&options.before).load_run()?, publish::load(&options.after)?);
-    let comparison = Comparison::of(&before, &after);
-    if comparison.compared == 0 && comparison.regressions() == 0 {
-        return Err(Failure("no case ran in both runs; compare runs of the same devices and cases".into()));
-    }
-    match format {
-        Format::Text => output::print(&comparison_text(&comparison, Terminal::detect())),
-        Format::Json => output::print_json(&comparison),
-    }?;
-    if let Some(path) = &options.html {
-        fs::write(path, comparison_page(&before, &after, &comparison)?).map_err(|error| {
-            Failure(format!(
-                "cannot write {}: {error}; name a file in a folder that you can write to",
-                path.display()
-            ))
-        })?;
-    }
-    Ok((comparison.regressions() > 0).into())
+    shell_line(words.iter().map(String::as_str).chain(["--profile", name]))
 }

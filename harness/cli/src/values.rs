@@ -1,26 +1,43 @@
-//! The values of the options.
+//! Reading the values of options.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use rocecheck_core::units::Unit;
+use rocecheck_core::units::{BitRate, Unit};
 use rocecheck_frames::Priority;
 use rocecheck_frames::bth::MASK_24;
 use rocecheck_wire::LONGEST_STORM;
 
-pub(super) use crate::commands::analyze::speed;
+/// A number of `unit` within `range`. `advice` says what to write instead.
+pub fn quantity(text: &str, unit: Unit, range: RangeInclusive<f64>, advice: &str) -> Result<f64, String> {
+    Some(unit.parse(text)?).filter(|value| range.contains(value)).ok_or_else(|| advice.into())
+}
+
+/// The same for a time.
+pub fn time(text: &str, seconds: RangeInclusive<f64>, advice: &str) -> Result<Duration, String> {
+    quantity(text, Unit::Seconds, seconds, advice).map(Duration::from_secs_f64)
+}
+
+/// The same for a rate.
+pub fn rate(text: &str, range: RangeInclusive<f64>, advice: &str) -> Result<BitRate, String> {
+    quantity(text, Unit::BitsPerSecond, range, advice).map(|rate| BitRate(rate as u64))
+}
+
+/// The speed of any link.
+pub fn speed(text: &str) -> Result<BitRate, String> {
+    rate(text, 1e6..=3.2e12, "write a speed from 1M to 3200G, such as 100G")
+}
 
 /// The time between two frames.
 pub fn interval(text: &str) -> Result<Duration, String> {
-    let time =
-        Duration::try_from_secs_f64(Unit::Seconds.parse(text)?).ok().filter(|time| *time <= LONGEST_STORM);
-    time.ok_or_else(|| format!("write a time from 0 to {}s, such as 40us", LONGEST_STORM.as_secs()))
+    let most = LONGEST_STORM.as_secs_f64();
+    time(text, 0.0..=most, &format!("write a time from 0 to {most}s, such as 40us"))
 }
 
 /// How long to send.
 pub fn length(text: &str) -> Result<Duration, String> {
-    Unit::Seconds.parse(text)?;
-    let time = interval(text).ok().filter(|time| *time >= Duration::from_micros(1));
-    time.ok_or_else(|| format!("write a time from 1us to {}s, such as 500ms", LONGEST_STORM.as_secs()))
+    let most = LONGEST_STORM.as_secs_f64();
+    time(text, 1e-6..=most, &format!("write a time from 1us to {most}s, such as 500ms"))
 }
 
 pub fn priority(text: &str) -> Result<Priority, String> {

@@ -1,0 +1,137 @@
+//! The lab that the reference devices stand in.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use rocecheck_core::evidence::Counter;
+use rocecheck_core::lab::{Cable, Device, Instruments, Lab, Plug, Port};
+use rocecheck_core::record::{Kind, Provenance};
+use rocecheck_core::units::Time;
+use rocecheck_frames::{Address, Mac};
+
+use super::{Behaviour, NIC, SWITCH};
+
+impl Behaviour {
+    /// Both devices with their testers, on ports and cables that `site` describes.
+    ///
+    /// ```text
+    /// nic-1 ── tester                sender-1 ─┐
+    /// nic-2 ── leaf ── far           sender-2 ─┼─ switch-1 ─→ switch-2 ─→ switch-3 ─→ switch-1
+    ///                                sender-3 ─┤      │           │           │
+    ///                                deaf ─────┘  receiver     ring-2      ring-3
+    /// ```
+    pub fn lab(&self, site: &Site) -> Lab {
+        let mut lab = Lab { skew: site.skew, ..Lab::default() };
+        let switch = |name: &str| Plug::Switch(name.into());
+        let mut port = |name, host| site.add_port(&mut lab, name, host);
+        let cabling = [
+            [port("nic-1", "a"), port("tester", "b")],
+            [port("nic-2", "a"), switch("leaf")],
+            [port("far", "b"), switch("leaf")],
+            [port("receiver", "c"), switch("switch-1")],
+            [port("sender-1", "d"), switch("switch-1")],
+            [port("sender-2", "e"), switch("switch-1")],
+            [port("sender-3", "c"), switch("switch-1")],
+            [port("deaf", "f"), switch("switch-1")],
+            [port("ring-2", "g"), switch("switch-2")],
+            [port("ring-3", "h"), switch("switch-3")],
+            [switch("switch-1"), switch("switch-2")],
+            [switch("switch-2"), switch("switch-3")],
+            [switch("switch-3"), switch("switch-1")],
+        ];
+        lab.cables.extend(cabling.map(|ends| Cable { ends, speed: self.speed, delay: site.cable_delay }));
+        for port in &mut lab.ports {
+            port.obeys_pfc = port.name != "deaf";
+            port.instruments.can_stall = true;
+            port.runs_dcqcn = true;
+        }
+        lab.devices = vec![
+            self.device(site, Kind::Nic, &["nic-1", "nic-2"]),
+            self.device(site, Kind::Switch, &["switch-1", "switch-2", "switch-3"]),
+        ];
+        lab
+    }
+
+    fn device(&self, site: &Site, kind: Kind, parts: &[&str]) -> Device {
+        use Counter::*;
+        let (name, admitted, counters): (_, _, &[Counter]) = match kind {
+            Kind::Nic => (NIC, &self.admitted[0], &[CeReceived, CnpSent, CnpHandled]),
+            Kind::Switch => {
+                (SWITCH, &self.admitted[1], &[Marked, WatchdogFired, WatchdogRestored, WatchdogDropped])
+            }
+        };
+        let logic = match kind {
+            Kind::Nic => "The NIC's port logic: PFC, CNPs, DCQCN, ETS, DCBX and counters",
+            Kind::Switch => "The whole switch, and the port logic of the hosts' NICs",
+        };
+        Device {
+            name: name.into(),
+            kind,
+            parts: parts.iter().map(|&part| part.into()).collect(),
+            emulated: true,
+            provenance: Provenance {
+                statement: format!(
+                    "This is rocecheck's own model of a {kind}. The report tests the harness and certifies no hardware."
+                ),
+                real: site.real.iter().map(|&part| part.into()).collect(),
+                emulated: [logic].iter().chain(site.emulated).map(|&part| part.into()).collect(),
+            },
+            facts: BTreeMap::from([
+                ("Model".into(), format!("rocecheck reference {kind}")),
+                ("Link speed".into(), self.speed.to_string()),
+            ]),
+            profile: "standards".into(),
+            configuration: admitted.configuration(kind),
+            counters: [&[PfcReceived, PfcSent, PausedNanos], counters].concat(),
+            counter_age: site.counter_age,
+        }
+    }
+}
+
+/// What a testbed's hosts and cables are like.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// The one host that holds every port; `None` spreads them over several.
+    pub single_host: Option<&'static str>,
+    /// The largest RoCE payload.
+    pub mtu: u32,
+    /// Every port's instruments, without phantom peers.
+    pub instruments: Instruments,
+    /// The one-way delay of every cable.
+    pub cable_delay: Time,
+    /// How far apart two hosts may start a plan.
+    pub skew: Time,
+    /// How old a counter's value may be.
+    pub counter_age: Time,
+    /// What is real round a reference device.
+    pub real: &'static [&'static str],
+    /// What is emulated besides the device.
+    pub emulated: &'static [&'static str],
+}
+
+impl Site {
+    /// Adds a port with two phantom peers. Addresses come from 198.18.0.0/15, which is kept for benchmarks.
+    pub fn add_port(&self, lab: &mut Lab, name: &str, host: &str) -> Plug {
+        let number = lab.ports.len() as u8 + 1;
+        let address = |peer: u8| (Mac([0x02, 0, 0, 0, peer, number]), Ipv4Addr::new(198, 18, peer, number));
+        let (mac, ipv4) = address(0);
+        let phantoms = [1, 2].map(address).map(|(mac, ip)| Address { mac, ip: ip.into() }).into();
+        lab.ports.push(Port {
+            name: name.into(),
+            host: self.single_host.map_or_else(|| format!("host-{host}"), String::from),
+            netdev: name.into(),
+            trunk: None,
+            rdma_device: format!("rxe{number}"),
+            mac,
+            ipv4,
+            // The link-local address that the MAC gives.
+            ipv6: Some(Ipv6Addr::new(0xFE80, 0, 0, 0, 0, 0x00FF, 0xFE00, number.into())),
+            mtu: self.mtu,
+            lacks_uc: false,
+            obeys_pfc: false,
+            runs_dcqcn: false,
+            instruments: Instruments { phantoms, ..self.instruments.clone() },
+        });
+        Plug::Port(name.into())
+    }
+}

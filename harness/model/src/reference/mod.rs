@@ -1,0 +1,23 @@
+//! The two reference devices.
+
+mod behaviour;
+mod lab;
+
+use rocecheck_core::record::Kind;
+
+pub use self::behaviour::{Alterations, Behaviour};
+pub use self::lab::Site;
+
+/// The reference NIC's name.
+pub const NIC: &str = "reference-nic";
+/// The reference switch's name.
+pub const SWITCH: &str = "reference-switch";
+
+/// The names of the reference devices of one kind, or of both.
+pub fn devices_of(kind: Option<Kind>) -> &'static [&'static str] {
+    match kind {
+        Some(Kind::Nic) => &[NIC],
+        Some(Kind::Switch) => &[SWITCH],
+        None => &[NIC, SWITCH],
+    }
+}

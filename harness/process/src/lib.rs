@@ -1,0 +1,149 @@
+//! Child processes that cannot outlive their owner.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, getpid, getppid};
+
+/// How often a wait looks whether it is over or cancelled.
+pub const POLL: Duration = Duration::from_millis(5);
+
+/// A child in its own process group. Dropping this kills the group and reaps the child, and the
+/// kernel kills the child if this process dies first.
+#[derive(Debug)]
+pub struct Tethered {
+    child: Child,
+    /// The parent-death signal follows the *thread* that forked, so a thread of its own does that
+    /// and then lives until this is dropped.
+    _parent_thread: mpsc::Sender<()>,
+}
+
+impl Tethered {
+    /// Starts `command`, which can open each of `files` at its [`inherited_path`].
+    pub fn spawn(mut command: Command, files: Vec<Arc<File>>) -> io::Result<Self> {
+        tether(&mut command, files);
+        let (report, spawned) = mpsc::channel();
+        let (parent_thread, released) = mpsc::channel::<()>();
+        thread::Builder::new().name("child-parent".into()).spawn(move || {
+            if report.send(command.spawn()).is_ok() {
+                let _ = released.recv();
+            }
+        })?;
+        Ok(Self { child: spawned.recv().map_err(io::Error::other)??, _parent_thread: parent_thread })
+    }
+
+    /// Asks the group to end, and gives all of it `grace` to do so before it is killed.
+    pub fn stop(mut self, grace: Duration) {
+        // The id stays the group's for as long as it has a member, even once the child is reaped.
+        let (group, asked) = (Pid::from_raw(self.child.id().cast_signed()), Instant::now());
+        let mut is_left = killpg(group, Signal::SIGTERM).is_ok();
+        while is_left && asked.elapsed() < grace {
+            thread::sleep(POLL);
+            let _ = self.child.try_wait();
+            is_left = killpg(group, None).is_ok();
+        }
+        if is_left {
+            let _ = killpg(group, Signal::SIGKILL);
+        }
+    }
+
+    /// How the child ended, if it has.
+    pub fn ended(&mut self) -> io::Result<Option<ExitStatus>> {
+        self.child.try_wait()
+    }
+
+    /// The child's input and output, if both are pipes.
+    pub fn take_pipes(&mut self) -> Option<(ChildStdin, ChildStdout)> {
+        self.child.stdin.take().zip(self.child.stdout.take())
+    }
+}
+
+impl Drop for Tethered {
+    fn drop(&mut self) {
+        // Once the child is reaped, its id may belong to somebody else.
+        if let Ok(None) = self.child.try_wait() {
+            let _ = killpg(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGKILL);
+            let _ = self.child.wait();
+        }
+    }
+}
+
+#[allow(unsafe_code)]
+fn tether(command: &mut Command, files: Vec<Arc<File>>) {
+    let parent = getpid();
+    let in_child = move || {
+        set_pdeathsig(Signal::SIGKILL)?;
+        // No signal comes for a parent that died before the line above.
+        if getppid() != parent {
+            return Err(Errno::ESRCH.into());
+        }
+        for file in &files {
+            fcntl(file, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        }
+        Ok(())
+    };
+    // SAFETY: between fork and exec the closure only makes the system calls prctl, getppid and
+    // fcntl. It neither allocates nor takes a lock.
+    unsafe { command.process_group(0).pre_exec(in_child) };
+}
+
+/// Where a child finds a file that it was given, even one without a name.
+pub fn inherited_path(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+/// Finds a program on the `PATH`, or in the system folders that an ordinary user's `PATH` omits.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    const SYSTEM: &str = "/usr/local/sbin:/usr/sbin:/sbin:/usr/bin:/bin";
+    which::which(name).or_else(|_| which::which_in(name, Some(SYSTEM), "/")).ok()
+}
+
+/// The last few lines that a program wrote, on one.
+pub fn last_lines(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(1_000)..]);
+    let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    lines[lines.len().saturating_sub(3)..].join(" / ")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::Stdio;
+
+    use super::*;
+
+    #[test]
+    fn stopping_ends_what_the_child_started_though_that_ignores_the_request() {
+        let mut command = Command::new("sh");
+        command.args(["-c", "(trap '' TERM; echo ready; sleep 600; echo late); true"]);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut shell = Tethered::spawn(command, Vec::new()).unwrap();
+        let mut lines = BufReader::new(shell.take_pipes().unwrap().1).lines();
+        assert_eq!(lines.next().unwrap().unwrap(), "ready");
+        shell.stop(Duration::from_millis(20));
+        assert!(lines.next().is_none());
+    }
+
+    #[test]
+    fn a_child_outlives_the_thread_that_asked_for_it() {
+        let mut command = Command::new("cat");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let asker = thread::spawn(|| Tethered::spawn(command, Vec::new()));
+        let mut cat = asker.join().unwrap().unwrap();
+        let (mut input, output) = cat.take_pipes().unwrap();
+        input.write_all(b"alive").unwrap();
+        drop(input);
+        assert_eq!(io::read_to_string(output).unwrap(), "alive");
+    }
+}
