@@ -1,6 +1,7 @@
 //! pcapng's enhanced packet block. pcap-file would allocate a list of options for each packet.
 
 use pcap_file::Endianness;
+use pcap_file::pcapng::blocks::ENHANCED_PACKET_BLOCK;
 
 const HEADER: usize = 20;
 const END_OF_OPTIONS: u16 = 0;
@@ -19,11 +20,27 @@ pub struct Enhanced<'a> {
     pub outgoing: Option<bool>,
 }
 
+/// The body of the block that `bytes` start with, and what follows it. `None` unless that is an enhanced
+/// packet block, whole and well framed.
+#[inline]
+pub fn split(bytes: &[u8], endianness: Endianness) -> Option<(&[u8], &[u8])> {
+    let (&[kind, length], _) = bytes.as_chunks().0.split_first_chunk()?;
+    let (block, rest) = bytes.split_at_checked(word(length, endianness) as usize)?;
+    let (body, again) = block.get(8..)?.split_last_chunk()?;
+    (word(kind, endianness) == ENHANCED_PACKET_BLOCK && *again == length && body.len().is_multiple_of(4))
+        .then_some((body, rest))
+}
+
+#[inline]
+fn word(bytes: [u8; 4], endianness: Endianness) -> u32 {
+    if endianness == Endianness::Big { u32::from_be_bytes(bytes) } else { u32::from_le_bytes(bytes) }
+}
+
 /// Reads a block's body. `None` if the frame or an option overruns it.
 #[inline]
 pub fn parse(body: &[u8], endianness: Endianness) -> Option<Enhanced<'_>> {
     let big = endianness == Endianness::Big;
-    let word = |bytes| if big { u32::from_be_bytes(bytes) } else { u32::from_le_bytes(bytes) };
+    let word = |bytes| word(bytes, endianness);
     let half = |bytes| if big { u16::from_be_bytes(bytes) } else { u16::from_le_bytes(bytes) };
 
     let (header, rest) = body.split_first_chunk::<HEADER>()?;

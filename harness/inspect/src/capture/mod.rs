@@ -12,6 +12,7 @@ mod layers;
 pub mod limits;
 mod pace;
 mod pauses;
+mod pcapng;
 mod rules;
 mod sequence;
 mod source;

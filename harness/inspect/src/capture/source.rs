@@ -1,18 +1,13 @@
 //! The records of a pcap or pcapng stream, one at a time, in a buffer of fixed size.
 
 use std::io::{self, ErrorKind, Read};
-use std::time::Duration;
 
 use flate2::read::MultiGzDecoder;
 use pcap_file::pcap::{PcapParseError, PcapParser, PcapTsResolution};
-use pcap_file::pcapng::blocks::interface_description::{
-    InterfaceDescriptionBlock, InterfaceDescriptionOption,
-};
-use pcap_file::pcapng::blocks::interface_statistics::InterfaceStatisticsOption;
-use pcap_file::pcapng::{Block, PcapNgParseError, PcapNgParser, blocks};
 
-use super::limits::{INTERFACE_BYTES, INTERFACES, RECORD_BYTES};
-use super::{Refusal, enhanced};
+use super::Refusal;
+use super::limits::RECORD_BYTES;
+use super::pcapng::Blocks;
 
 /// Bytes read at once: few enough to stay in the processor's cache until they are parsed.
 const CHUNK: usize = 256 * 1024;
@@ -74,13 +69,10 @@ fn scan_plain(
     input: &mut dyn Read,
     mut visit: impl FnMut(Record<'_>),
 ) -> Result<File, Refusal> {
-    let mut dropped = Vec::new();
+    let mut blocks = Blocks::default();
     let (format, end) = match magic {
         [] => return Err(Refusal::Empty),
-        [0x0A, 0x0D, 0x0D, 0x0A] => {
-            let mut parser = None;
-            ("pcapng", pump(input, |bytes| next_block(&mut parser, bytes, &mut dropped, &mut visit)))
-        }
+        [0x0A, 0x0D, 0x0D, 0x0A] => ("pcapng", pump(input, |bytes| blocks.next(bytes, &mut visit))),
         [0xA1, 0xB2, 0xC3, 0xD4]
         | [0xD4, 0xC3, 0xB2, 0xA1]
         | [0xA1, 0xB2, 0x3C, 0x4D]
@@ -98,12 +90,7 @@ fn scan_plain(
         }
         _ => return Err(Refusal::NotACapture),
     };
-    Ok(File {
-        format,
-        gzip: false,
-        stop: end.err(),
-        dropped: dropped.into_iter().fold(0, u64::saturating_add),
-    })
+    Ok(File { format, gzip: false, stop: end.err(), dropped: blocks.dropped() })
 }
 
 /// Feeds `step` until the input ends. It gives the bytes that it left, or `None` if it needs more.
@@ -138,7 +125,7 @@ fn unreadable(error: &io::Error) -> Stop {
     if error.kind() == ErrorKind::UnexpectedEof { Stop::CutOff } else { damaged(error) }
 }
 
-fn damaged(cause: impl ToString) -> Stop {
+pub fn damaged(cause: impl ToString) -> Stop {
     Stop::Damaged(cause.to_string())
 }
 
@@ -146,7 +133,7 @@ fn too_long() -> Stop {
     damaged(format!("a record claims more than the limit of {} MiB", RECORD_BYTES >> 20))
 }
 
-fn await_bytes(needed: usize) -> Result<Option<usize>, Stop> {
+pub fn await_bytes(needed: usize) -> Result<Option<usize>, Stop> {
     if needed > RECORD_BYTES { Err(too_long()) } else { Ok(None) }
 }
 
@@ -181,105 +168,4 @@ fn next_packet(
         Err(PcapParseError::IncompleteBuffer(needed, _)) => await_bytes(needed),
         Err(error) => Err(damaged(error)),
     }
-}
-
-fn next_block(
-    parser: &mut Option<PcapNgParser>,
-    bytes: &[u8],
-    dropped: &mut Vec<u64>,
-    visit: &mut impl FnMut(Record<'_>),
-) -> Result<Option<usize>, Stop> {
-    let failed = |error| match error {
-        PcapNgParseError::IncompleteBuffer(needed, _) => await_bytes(needed),
-        PcapNgParseError::InvalidFormat(cause) => Err(damaged(cause)),
-        error => Err(damaged(error)),
-    };
-    let Some(parser) = parser else {
-        return PcapNgParser::new(bytes).map_or_else(failed, |(rest, new)| {
-            *parser = Some(new);
-            Ok(Some(rest.len()))
-        });
-    };
-    let (rest, raw) = match parser.next_raw_block(bytes) {
-        Ok(next) => next,
-        Err(error) => return failed(error),
-    };
-    match raw.type_ {
-        blocks::ENHANCED_PACKET_BLOCK => {
-            let state = parser.state();
-            let packet = enhanced::parse(&raw.body, state.endianness())
-                .ok_or_else(|| damaged("a packet is longer than its block"))?;
-            let time =
-                state.decode_timestamp(packet.interface, packet.ticks.0, packet.ticks.1).map_err(damaged)?;
-            let record = record_on(state.interfaces(), packet.interface, time, packet.len, packet.bytes)?;
-            visit(Record { outgoing: packet.outgoing, ..record });
-        }
-        blocks::SIMPLE_PACKET_BLOCK | blocks::PACKET_BLOCK => {
-            let interfaces = parser.interfaces();
-            match raw.try_into_block(parser.state()).map_err(damaged)? {
-                Block::Packet(old) => {
-                    visit(record_on(
-                        interfaces,
-                        old.interface_id.into(),
-                        old.timestamp,
-                        old.original_len,
-                        &old.data,
-                    )?);
-                }
-                Block::SimplePacket(simple) => {
-                    visit(record_on(interfaces, 0, Duration::ZERO, simple.original_len, &simple.data)?);
-                }
-                _ => {}
-            }
-        }
-        blocks::INTERFACE_DESCRIPTION_BLOCK if parser.interfaces().len() > INTERFACES => {
-            return Err(damaged(format!("it has more than the limit of {INTERFACES} interfaces")));
-        }
-        blocks::INTERFACE_DESCRIPTION_BLOCK if raw.body.len() > INTERFACE_BYTES => {
-            return Err(damaged(format!(
-                "an interface's description is over the limit of {INTERFACE_BYTES} bytes"
-            )));
-        }
-        blocks::INTERFACE_STATISTIC_BLOCK => {
-            if let Ok(Block::InterfaceStatistics(statistics)) = raw.try_into_block(parser.state()) {
-                let counts = statistics.options.iter().map(|option| match option {
-                    InterfaceStatisticsOption::IsbIfDrop(count)
-                    | InterfaceStatisticsOption::IsbOsDrop(count) => *count,
-                    _ => 0,
-                });
-                dropped.resize(dropped.len().max(parser.interfaces().len()), 0);
-                if let Some(latest) = dropped.get_mut(statistics.interface_id as usize) {
-                    *latest = counts.fold(0, u64::saturating_add);
-                }
-            }
-        }
-        _ => {}
-    }
-    Ok(Some(rest.len()))
-}
-
-/// A frame of `len` bytes that one of `interfaces` captured.
-#[inline]
-fn record_on<'a>(
-    interfaces: &[InterfaceDescriptionBlock<'_>],
-    interface: u32,
-    time: Duration,
-    len: u32,
-    bytes: &'a [u8],
-) -> Result<Record<'a>, Stop> {
-    let description = interfaces
-        .get(interface as usize)
-        .ok_or_else(|| damaged("a packet names an interface that the file lacks"))?;
-    Ok(Record {
-        nanos: time.as_nanos().try_into().unwrap_or(u64::MAX),
-        link_type: u32::from(description.linktype) as u16,
-        interface,
-        outgoing: None,
-        speed: description.options.iter().find_map(|option| match option {
-            InterfaceDescriptionOption::IfSpeed(speed) if *speed > 0 => Some(*speed),
-            _ => None,
-        }),
-        snapped: bytes.len() < len as usize,
-        bytes,
-    })
 }

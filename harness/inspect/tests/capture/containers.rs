@@ -7,7 +7,9 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use pcap_file::pcapng::PcapNgWriter;
 use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
-use pcap_file::pcapng::blocks::interface_description::InterfaceDescriptionBlock;
+use pcap_file::pcapng::blocks::interface_description::{
+    InterfaceDescriptionBlock, InterfaceDescriptionOption, InterfaceTsResolution,
+};
 use pcap_file::{DataLink, Endianness};
 use rocecheck_frames::bth::{Aeth, Bth, Opcode};
 use rocecheck_frames::{Ecn, roce};
@@ -106,6 +108,37 @@ fn pcapng_gives_times_and_directions_in_either_byte_order(
     let analysis = read(&writer.into_inner()).unwrap();
     assert_eq!((analysis.flows.len(), analysis.totals.snapped, ids(&analysis)), (2, 2, vec![]));
     assert_eq!((analysis.capture.start, analysis.capture.duration), (5_000.0, 5_000.0));
+}
+
+/// A section in microseconds comes first, so that its interface must be forgotten.
+#[rstest]
+#[case::nanoseconds(false, 9, 0)]
+#[case::milliseconds_from_a_later_start(false, 3, 900)]
+#[case::from_before_1970(false, 6, -900)]
+#[case::whole_binary_ticks(true, 8, 0)]
+#[case::ticks_that_are_no_whole_nanoseconds(true, 20, 0)]
+fn pcapng_keeps_time_in_each_interfaces_own_ticks(
+    #[case] binary: bool,
+    #[case] power: u8,
+    #[case] offset: i64,
+) {
+    let clock = vec![
+        InterfaceDescriptionOption::IfTsResol(InterfaceTsResolution::new(binary, power).unwrap()),
+        InterfaceDescriptionOption::IfTsOffset(offset),
+    ];
+    let sections = [(Vec::new(), 1_000_000), (clock, 7_000_500)].map(|(options, millis)| {
+        let mut writer = PcapNgWriter::new(Vec::new()).unwrap();
+        let interface =
+            InterfaceDescriptionBlock { options, ..InterfaceDescriptionBlock::new(DataLink::ETHERNET, 0) };
+        writer.write_pcapng_block(interface).unwrap();
+        let (timestamp, data) = (Duration::from_millis(millis), pause(0).into());
+        let packet =
+            EnhancedPacketBlock { interface_id: 0, timestamp, original_len: 60, data, options: vec![] };
+        writer.write_pcapng_block(packet).unwrap();
+        writer.into_inner()
+    });
+    let capture = read(&sections.concat()).unwrap().capture;
+    assert_eq!((capture.start, capture.duration), (1_000.0, 6_000.5));
 }
 
 #[test]
