@@ -46,10 +46,12 @@ enum Place {
 /// Set in such a process, which prints its figures as JSON.
 const APART: &str = "ROCECHECK_BENCH_APART";
 
+/// The storm comes before the analysis: when that deletes its captures, a virtual machine can stand still
+/// for tens of milliseconds, which a storm would show as a gap.
 const ROWS: &[Row] = &[
-    Row { name: "analyze", measure: analysis::analyze, place: Place::Here },
     Row { name: "storm", measure: injection::storm, place: Place::Veth },
     Row { name: "flood", measure: injection::flood, place: Place::Veth },
+    Row { name: "analyze", measure: analysis::analyze, place: Place::Here },
     Row { name: "write", measure: rdma::write, place: Place::Here },
     Row { name: "loop", measure: completions::null_device, place: Place::NullDevice },
     Row { name: "evidence", measure: completions::ten_minutes, place: Place::Here },

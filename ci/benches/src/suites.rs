@@ -74,10 +74,9 @@ pub fn model(site: &Site) -> Result<Vec<Figure>> {
     Ok(vec![Figure::new("Full run on `model` at 400G", Unit::Seconds, &seconds, Target::AtMost(20.0))])
 }
 
-/// One run for every five of the other rows, since it takes as long as all of them.
 pub fn softroce(site: &Site) -> Result<Vec<Figure>> {
     // The first run on a machine also fetches the guest's kernel.
     run_suites(site, "roce::icrc --device rxe")?;
-    let [seconds] = series(site.runs.div_ceil(5), || Ok([run_suites(site, "")?.0]))?;
+    let [seconds] = series(site.runs.min(3), || Ok([run_suites(site, "")?.0]))?;
     Ok(vec![Figure::new("Full run on `softroce`", Unit::Seconds, &seconds, Target::AtMost(240.0))])
 }
