@@ -47,6 +47,7 @@ const READINGS: usize = 8;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct DeviceClock {
     khz: u64,
+    tick: Tick,
     /// The bits that count; a run of ones from bit 0.
     mask: u64,
     anchor_ticks: u64,
@@ -66,7 +67,7 @@ impl DeviceClock {
         if khz == 0 || mask == 0 || mask & mask.wrapping_add(1) != 0 {
             return None;
         }
-        let mut clock = Self { khz, mask, anchor_ticks: 0, anchor_ns: 0 };
+        let mut clock = Self { khz, tick: Tick::at(khz), mask, anchor_ticks: 0, anchor_ns: 0 };
         // SAFETY: the context is open.
         unsafe { clock.sync(context) }.ok()?;
         Some(clock)
@@ -110,18 +111,41 @@ impl DeviceClock {
     /// Converts stamps taken within half a turn of the counter from `now`. The host's clock says
     /// how many turns have passed since the anchor, so an idle queue loses none.
     pub(crate) fn near(self, now: u64) -> impl Fn(u64) -> u64 {
-        let (khz, anchor_ns) = (i128::from(self.khz), i128::from(self.anchor_ns));
-        let elapsed = (i128::from(now) - anchor_ns) * khz / NS_PER_MS;
+        let elapsed = (i128::from(now) - i128::from(self.anchor_ns)) * i128::from(self.khz) / NS_PER_MS;
         let expected = self.anchor_ticks.wrapping_add(elapsed as u64);
         let unused_bits = self.mask.leading_zeros();
-        // The wide division is done once, and not for each stamp.
-        let base = (anchor_ns + (elapsed * NS_PER_MS).div_euclid(khz)).clamp(0, u64::MAX.into()) as u64;
-        let (rest, khz) = ((elapsed * NS_PER_MS).rem_euclid(khz) as i64, khz.min(i64::MAX.into()) as i64);
         move |ticks| {
             let ahead = (ticks.wrapping_sub(expected) << unused_bits).cast_signed() >> unused_bits;
-            let scaled = ahead.saturating_mul(NS_PER_MS as i64).saturating_add(rest);
-            base.saturating_add_signed(scaled.div_euclid(khz))
+            let since_tie = self.tick.times(ahead.wrapping_add(elapsed as i64));
+            (self.anchor_ns.cast_signed() + since_tie).max(0).cast_unsigned()
         }
+    }
+}
+
+/// The nanoseconds of a tick in fixed point, since a division for each stamp would slow the agent's loop.
+#[derive(Clone, Copy, Debug)]
+struct Tick {
+    /// The nearest whole number.
+    whole: i64,
+    /// The difference to that, in units of 2⁻⁶⁴, rounded up.
+    fraction: i64,
+    /// The most ticks whose nanoseconds can be added to a time.
+    most: i64,
+}
+
+impl Tick {
+    fn at(khz: u64) -> Self {
+        let length = ((NS_PER_MS as u128) << 64).div_ceil(khz.into());
+        let whole = ((length + (1 << 63)) >> 64) as i64;
+        Self { whole, fraction: length as i64, most: i64::MAX / 2 / (whole + 1) }
+    }
+
+    /// The whole nanoseconds of so many ticks, or rarely one more.
+    fn times(self, ticks: i64) -> i64 {
+        // Below zero the rounded fraction errs downwards. This makes up for 2³² ticks of that.
+        const SLACK: i128 = 1 << 32;
+        let ticks = ticks.min(self.most).max(-self.most);
+        ticks * self.whole + ((i128::from(ticks) * i128::from(self.fraction) + SLACK) >> 64) as i64
     }
 }
 
@@ -142,6 +166,7 @@ mod tests {
     #[case::wrap_of_48_bits((1 << 48) - 1, (1 << 48) - 2, 3, 100, 32)]
     #[case::bits_above_the_mask(TURN - 1, 7 * TURN + 1000, 9 * TURN + 1005, 100, 32)]
     #[case::five_idle_turns(TURN - 1, 1000, 1005, 32 * TURN + 9_000_000, 32 * TURN as i64 + 32)]
+    #[case::before_the_hosts_clock_began(u64::MAX, 1 << 60, 0, 100, -(ANCHOR as i64))]
     #[case::a_year_on(u64::MAX, 0, 5_000_000_000_000_005, 32_000_000_000_000_100, 32_000_000_000_000_032)]
     fn ticks_become_host_time(
         #[case] mask: u64,
@@ -150,7 +175,27 @@ mod tests {
         #[case] polled_after: u64,
         #[case] completed_after: i64,
     ) {
-        let clock = DeviceClock { khz: 156_250, mask, anchor_ticks, anchor_ns: ANCHOR };
+        let clock =
+            DeviceClock { khz: 156_250, tick: Tick::at(156_250), mask, anchor_ticks, anchor_ns: ANCHOR };
         assert_eq!(clock.near(ANCHOR + polled_after)(ticks), ANCHOR.strict_add_signed(completed_after));
+    }
+
+    #[rstest]
+    fn fixed_point_agrees_with_division(
+        #[values(1, 3, 78_125, 156_250, 333_333, 1_000_000, 2_999_999)] khz: u64,
+    ) {
+        let error = |ticks: i64| {
+            i128::from(Tick::at(khz).times(ticks)) - (i128::from(ticks) * NS_PER_MS).div_euclid(khz.into())
+        };
+        for start in [-(1 << 32), -5_000, 1 << 32, 1 << 40] {
+            assert_eq!((start..start + 10_000).find(|&ticks| error(ticks) != 0), None);
+        }
+        let most = Tick::at(khz).most;
+        assert_eq!((most - 10_000..=most).find(|&ticks| !(0..=1).contains(&error(ticks))), None);
+    }
+
+    #[rstest]
+    fn a_wild_stamp_keeps_its_sign(#[values(1, 156_250, 2_000_000, u64::MAX)] khz: u64) {
+        assert!(Tick::at(khz).times(i64::MAX) > 0 && Tick::at(khz).times(i64::MIN) < 0);
     }
 }

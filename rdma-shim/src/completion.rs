@@ -27,18 +27,18 @@ impl Completion {
         Self { wr_id, status, byte_len: 0, immediate: None, at }
     }
 
-    /// The closures are called only where verbs defines their field.
+    /// The closures are called only where verbs defines their field, and it matters.
     pub(crate) fn success(
         wr_id: u64,
         opcode: Opcode::Type,
-        flags: u32,
+        flags: impl FnOnce() -> u32,
         byte_len: impl FnOnce() -> u32,
         immediate: impl FnOnce() -> u32,
         at: u64,
     ) -> Self {
         let received = opcode & Opcode::IBV_WC_RECV != 0;
         let has_len = received || opcode == Opcode::IBV_WC_RDMA_READ;
-        let has_immediate = received && flags & sys::ibv_wc_flags::IBV_WC_WITH_IMM.0 != 0;
+        let has_immediate = received && flags() & sys::ibv_wc_flags::IBV_WC_WITH_IMM.0 != 0;
         Self {
             wr_id,
             status: Status::SUCCESS,
@@ -111,7 +111,7 @@ mod tests {
         #[case] byte_len: u32,
         #[case] immediate: Option<u32>,
     ) {
-        let completion = Completion::success(1, opcode, flags, || 64, || 9u32.to_be(), 0);
+        let completion = Completion::success(1, opcode, || flags, || 64, || 9u32.to_be(), 0);
         assert_eq!((completion.byte_len, completion.immediate), (byte_len, immediate));
     }
 

@@ -57,7 +57,7 @@ pub(crate) unsafe fn poll_plain(cq: *mut sys::ibv_cq, out: &mut Vec<Completion>)
                 Status::SUCCESS => Completion::success(
                     (*entry).wr_id,
                     (*entry).opcode,
-                    (*entry).wc_flags,
+                    || (*entry).wc_flags,
                     || (*entry).byte_len,
                     || (*entry).imm_data_invalidated_rkey_union.imm_data,
                     now,
@@ -85,14 +85,14 @@ pub(crate) unsafe fn poll_stamped(
     if code == 0 {
         let now = monotonic_ns();
         let to_ns = clock.near(now);
-        for taken in 1..=BATCH {
+        for left in (0..BATCH).rev() {
             // SAFETY: the poll stands on an entry, and these fields were asked for at creation.
             out.push(unsafe {
                 match Status((*cq).status) {
                     Status::SUCCESS => Completion::success(
                         (*cq).wr_id,
                         sys::ibv_wc_read_opcode(cq),
-                        sys::ibv_wc_read_wc_flags(cq),
+                        || sys::ibv_wc_read_wc_flags(cq),
                         || sys::ibv_wc_read_byte_len(cq),
                         || sys::ibv_wc_read_imm_data(cq),
                         to_ns(sys::ibv_wc_read_completion_ts(cq)),
@@ -101,7 +101,7 @@ pub(crate) unsafe fn poll_stamped(
                 }
             });
             // Stepping onto an entry consumes it, so a full batch must not step.
-            if taken < BATCH {
+            if left > 0 {
                 // SAFETY: the poll has started.
                 code = unsafe { sys::ibv_next_poll(cq) };
             }

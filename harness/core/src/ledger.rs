@@ -98,16 +98,17 @@ impl Ledger {
         if self.fits(size_of::<Time>() * count as usize) {
             traffic.posted.extend(std::iter::repeat_n(at, count as usize));
         } else {
-            *self.bin(traffic, |binned| &mut binned.posted, at) += count;
+            self.counts(traffic, |binned| &mut binned.posted)[self.bin(at)] += count;
         }
     }
 
     #[inline]
-    pub(crate) fn completed(&mut self, traffic: &mut Traffic, at: Time) {
-        if self.fits(size_of::<Time>()) {
-            traffic.completed.push(at);
+    pub(crate) fn completed(&mut self, traffic: &mut Traffic, times: impl ExactSizeIterator<Item = Time>) {
+        if self.fits(size_of::<Time>() * times.len()) {
+            traffic.completed.extend(times);
         } else {
-            *self.bin(traffic, |binned| &mut binned.completed, at) += 1;
+            let counts = self.counts(traffic, |binned| &mut binned.completed);
+            times.for_each(|at| counts[self.bin(at)] += 1);
         }
     }
 
@@ -116,7 +117,7 @@ impl Ledger {
         if self.fits(size_of::<Arrival>()) {
             traffic.arrivals.push(arrival);
         } else {
-            *self.bin(traffic, |binned| &mut binned.arrived, arrival.at) += 1;
+            self.counts(traffic, |binned| &mut binned.arrived)[self.bin(arrival.at)] += 1;
         }
     }
 
@@ -127,14 +128,19 @@ impl Ledger {
         fits
     }
 
-    /// The count that `at` falls into. Times outside the plan go to its first or last bin.
+    /// The bin that `at` falls into. Times outside the plan go to its first or last.
     #[inline]
-    fn bin<'a>(
+    fn bin(&self, at: Time) -> usize {
+        ((at.0.max(0) >> self.shift) as usize).min(self.bins - 1)
+    }
+
+    /// The bins of one series, which are made at their first use.
+    #[inline]
+    fn counts<'a>(
         &self,
         traffic: &'a mut Traffic,
         series: fn(&mut Binned) -> &mut Vec<u32>,
-        at: Time,
-    ) -> &'a mut u32 {
+    ) -> &'a mut [u32] {
         let counts = series(
             traffic
                 .binned
@@ -143,6 +149,22 @@ impl Ledger {
         if counts.is_empty() {
             *counts = vec![0; self.bins];
         }
-        &mut counts[((at.0.max(0) >> self.shift) as usize).min(self.bins - 1)]
+        counts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_of_completions_is_kept_whole_or_spread_over_its_bins() {
+        let mut ledger = Ledger { room: 4 * size_of::<Time>(), shift: 4, bins: 4 };
+        let mut traffic = Traffic::default();
+        for row in [&[1, 2, 3][..], &[15, 16, 17], &[40], &[63, 900]] {
+            ledger.completed(&mut traffic, row.iter().map(|&at| Time(at)));
+        }
+        assert_eq!(traffic.completed, [1, 2, 3].map(Time));
+        assert_eq!(traffic.binned.unwrap().completed, [1, 2, 1, 2]);
     }
 }

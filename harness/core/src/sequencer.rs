@@ -149,15 +149,16 @@ impl<'a> Sequencer<'a> {
     /// A message of `flow` completed at the requester.
     #[inline]
     pub fn completed(&mut self, flow: usize, at: Time) {
-        self.completed_by(flow, at, at);
+        self.completed_by(flow, std::iter::once(at), at);
     }
 
-    /// The same where `at` is from a NIC's clock, which drifts. The next message is due from `freed`.
+    /// The same for one or more, whose times may be from a NIC's clock, which drifts. The next message is
+    /// due from `freed`.
     #[inline]
-    pub fn completed_by(&mut self, flow: usize, at: Time, freed: Time) {
-        self.ledger.completed(&mut self.evidence.flows[flow], at);
+    pub fn completed_by(&mut self, flow: usize, times: impl ExactSizeIterator<Item = Time>, freed: Time) {
         let state = &mut self.flows[flow];
-        state.completed = state.completed.saturating_add(1);
+        state.completed = state.completed.saturating_add(times.len() as u32);
+        self.ledger.completed(&mut self.evidence.flows[flow], times);
         if std::mem::take(&mut state.blocked) {
             self.due.push(Reverse((freed.max(state.burst_due), Source::Flow(flow))));
         }

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
-use rdma_shim::{Clock, Cq, monotonic_ns};
+use rdma_shim::{Clock, Completion, Cq, monotonic_ns};
 use rocecheck_core::evidence::Traffic;
 use rocecheck_core::plan::Side;
 use rocecheck_core::sequencer::{Command, Sequencer};
@@ -15,7 +15,7 @@ use rocecheck_wire::Relief;
 
 use super::holds::Hold;
 use super::ports::Sender;
-use super::queue_pair::{self, QueuePair};
+use super::queue_pair::{QueuePair, owner};
 use super::{Abort, AgentError, Doing, Rig};
 
 /// A wait shorter than this is spun, because sleeping would overshoot it.
@@ -138,16 +138,21 @@ impl Instruments {
                 }
                 // A NIC's clock that has drifted must neither hold a flow back nor look like lag.
                 let polled = if drifts { timeline.local(monotonic_ns()) } else { Time::NEVER };
-                for completion in completions {
-                    let (end, at) = (queue_pair::owner(completion), timeline.local(completion.at));
+                let time = |completion: &Completion| timeline.local(completion.at);
+                // A QP's completions tend to come in a row, and then share the look-ups.
+                for row in completions.chunk_by(|a, b| owner(a) == owner(b) && a.status == b.status) {
+                    let (end, status) = (owner(&row[0]), row[0].status);
                     let Some(Some(qp)) = self.qps.get_mut(end) else { continue };
-                    if !completion.status.is_success() {
-                        sequencer.failed(end / 2, completion.status.to_string());
+                    if !status.is_success() {
+                        sequencer.failed(end / 2, status.to_string());
                     } else if side_of(end) == Side::Requester {
-                        sequencer.completed_by(end / 2, at, at.max(emptied).min(polled));
+                        let freed = time(&row[0]).max(emptied).min(polled);
+                        sequencer.completed_by(end / 2, row.iter().map(time), freed);
                     } else {
-                        let (arrival, intact) = qp.receive(completion, at)?;
-                        sequencer.arrived(end / 2, arrival, intact);
+                        for completion in row {
+                            let (arrival, intact) = qp.receive(completion, time(completion))?;
+                            sequencer.arrived(end / 2, arrival, intact);
+                        }
                     }
                 }
             }
