@@ -8,6 +8,7 @@ mod guest;
 mod listening;
 mod manual;
 mod options;
+mod released;
 mod run_folder;
 mod stored_runs;
 mod support;

@@ -1,21 +1,20 @@
-//! The run folder: its files, reading it again, and the formats already released.
+//! The run folder: its files, and reading it again.
 
 use std::fs;
-use std::process::Command;
 
 use rocecheck_core::findings::Findings;
 use rocecheck_core::record::Verdict;
 use rocecheck_core::store::Store;
 use tempfile::TempDir;
 
-use crate::support::{Ended, command, project_file, rocecheck, run};
+use crate::support::{Ended, command, rocecheck, run};
 
 fn report(run: &Ended) -> Ended {
     Ended::of(command("report --format json").arg(run.path("")))
 }
 
 /// Judges every stored case again from its evidence, where its method is still the same. Gives how many.
-fn judge_again(store: &Store) -> usize {
+pub fn judge_again(store: &Store) -> usize {
     let mut judged = 0;
     for device in store.load_run().unwrap().devices {
         for result in device.cases.iter().filter(|result| result.verdict != Verdict::Skipped) {
@@ -101,20 +100,4 @@ fn a_newer_or_missing_run_is_refused_by_name() {
     fs::write(ended.path("run.json"), r#"{"format": 99, "shape": "unknown"}"#).unwrap();
     assert!(report(&ended).expect(2).stderr.contains("has format 99"));
     assert!(rocecheck("report nowhere").expect(2).stderr.contains("cannot read nowhere/run.json"));
-}
-
-/// Each folder under `tests/released` was written by the release that introduced its format.
-#[test]
-fn runs_of_every_released_format_open_whole() {
-    let released: Vec<_> = fs::read_dir(project_file("harness/cli/tests/released"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
-    assert_eq!(released.len(), rocecheck_core::record::FORMAT as usize);
-    for folder in released {
-        let copy = TempDir::new().unwrap();
-        assert!(Command::new("cp").arg("-rT").args([&folder, copy.path()]).status().unwrap().success());
-        Ended::of(command("report").arg(copy.path())).expect(1);
-        assert_eq!(judge_again(&Store::open(copy.path())), 3);
-    }
 }
