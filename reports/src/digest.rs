@@ -1,6 +1,6 @@
 //! The names, groups and sentences that every format shares.
 
-use rocecheck_core::record::{CaseResult, DeviceResult, Verdict, Waiver, WaiverState};
+use rocecheck_core::record::{CaseResult, DeviceResult, Untested, Verdict, Waiver, WaiverState};
 use rocecheck_core::text::plural;
 
 /// The facts that identify a device, in the order in which people give them.
@@ -74,6 +74,15 @@ pub fn waiver_text(waiver: &Waiver) -> String {
     }
 }
 
+/// What the lab could not test, in a sentence or three.
+pub fn untested_text(gap: &Untested) -> String {
+    let waiver = gap.waiver.iter().map(|waiver @ Waiver { expires, reason, .. }| match gap.is_waived() {
+        true => format!(" A known gap, waived until {expires}: {reason}"),
+        false => format!(" {}", waiver_text(waiver)),
+    });
+    format!("No case of {} ran. {}{}", gap.name, gap.reason, waiver.collect::<String>())
+}
+
 /// `2 failures waived`, and so on for each thing that waivers do on `devices`.
 pub fn waiver_counts<'a>(devices: impl IntoIterator<Item = &'a DeviceResult>) -> Vec<String> {
     let waivers = devices.into_iter().flat_map(|device| &device.cases).flat_map(|case| &case.waiver);
@@ -101,9 +110,11 @@ pub fn facts(device: &DeviceResult) -> (Facts<'_>, Facts<'_>) {
     facts.into_iter().partition(|(name, _)| place(name).is_some())
 }
 
-/// The skipped cases by reason, the largest group first.
+/// The skipped cases by reason: the lab's lacks first, and of each kind the largest group.
 pub fn skips(device: &DeviceResult) -> Vec<Group<'_>> {
-    by_reason(named(device).filter(|named| named.case.verdict == Verdict::Skipped))
+    let mut groups = by_reason(named(device).filter(|named| named.case.verdict == Verdict::Skipped));
+    groups.sort_by_key(|group| std::cmp::Reverse(group.cases[0].case.skip));
+    groups
 }
 
 /// `cases` by reason, the largest group first.
@@ -150,14 +161,51 @@ pub fn counted(verdict: Verdict, count: usize) -> String {
     }
 }
 
-/// A device's verdict in a word or two.
-pub fn headline(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Fail => "Failed",
-        Verdict::Error => "Error",
-        Verdict::Inconclusive => "Inconclusive",
-        Verdict::Pass => "Passed",
-        Verdict::Skipped => "Not tested",
+/// How a device stands as a whole, the most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Failed,
+    Error,
+    Inconclusive,
+    /// Whatever ran passed, and the lab could not test all that is claimed. A waiver does not change that.
+    Incomplete,
+    Passed,
+    NotTested,
+}
+
+impl Standing {
+    pub fn of(device: &DeviceResult) -> Self {
+        match device.verdict() {
+            Verdict::Fail => Self::Failed,
+            Verdict::Error => Self::Error,
+            Verdict::Inconclusive => Self::Inconclusive,
+            _ if !device.untested.is_empty() => Self::Incomplete,
+            Verdict::Pass => Self::Passed,
+            Verdict::Skipped => Self::NotTested,
+        }
+    }
+
+    /// In a word or two.
+    pub fn headline(self) -> &'static str {
+        match self {
+            Self::Failed => "Failed",
+            Self::Error => "Error",
+            Self::Inconclusive => "Inconclusive",
+            Self::Incomplete => "Incomplete",
+            Self::Passed => "Passed",
+            Self::NotTested => "Not tested",
+        }
+    }
+
+    /// The verdict whose colour and sign it has.
+    pub fn looks(self) -> Verdict {
+        match self {
+            Self::Failed => Verdict::Fail,
+            Self::Error => Verdict::Error,
+            Self::Inconclusive | Self::Incomplete => Verdict::Inconclusive,
+            Self::Passed => Verdict::Pass,
+            Self::NotTested => Verdict::Skipped,
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Property, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
-use rocecheck_core::record::{CaseResult, DeviceResult, Measurement, Run, Verdict};
+use rocecheck_core::record::{CaseResult, DeviceResult, Measurement, Run, Untested, Verdict};
 use rocecheck_core::text::printable;
 
 use crate::digest::{self, Named};
@@ -17,6 +17,7 @@ pub fn render(run: &Run, device: &DeviceResult) -> Result<String, SerializeError
     suite.timestamp = timestamp;
     suite.set_time(time).add_properties(suite_properties(run, device));
     suite.add_test_cases(digest::named(device).map(|named| test_case(device, &named)));
+    suite.add_test_cases(device.untested.iter().map(|gap| untested(device, gap)));
 
     let mut report = Report::new("rocecheck");
     report.timestamp = timestamp;
@@ -57,6 +58,8 @@ fn test_case(device: &DeviceResult, named: &Named<'_>) -> TestCase {
     if case.verdict != Verdict::Skipped {
         let kind = if case.is_waived() { "waived" } else { case.verdict.name() };
         status.set_type(kind).set_description(account(case));
+    } else if let Some(kind) = case.skip {
+        status.set_type(kind.name());
     }
 
     let mut test = TestCase::new(printable(&named.name), status);
@@ -67,6 +70,19 @@ fn test_case(device: &DeviceResult, named: &Named<'_>) -> TestCase {
     if case.verdict == Verdict::Pass {
         test.set_system_out(account(case));
     }
+    test
+}
+
+/// A test of its own for what the lab could not test, so that the build is not green.
+fn untested(device: &DeviceResult, gap: &Untested) -> TestCase {
+    let (mut status, kind) = match gap.is_waived() {
+        true => (TestCaseStatus::skipped(), "waived"),
+        false => (TestCaseStatus::non_success(NonSuccessKind::Error), "incomplete"),
+    };
+    status.set_type(kind).set_message(printable(&digest::untested_text(gap)));
+    status.set_description(printable(&format!("Not run: {}", gap.cases.join(", "))));
+    let mut test = TestCase::new(printable(&format!("{} is tested", gap.name)), status);
+    test.set_classname(printable(&format!("{}.untested", device.name))).set_time(Duration::ZERO);
     test
 }
 

@@ -3,7 +3,7 @@
 use rocecheck_core::record::{Run, Verdict};
 use rocecheck_core::text::{plural, printable};
 
-use crate::digest::{self, Named};
+use crate::digest::{self, Named, Standing};
 
 /// GitHub drops a job's summary whole if it exceeds 1 MiB.
 const MOST_TROUBLE_BYTES: usize = 500_000;
@@ -30,7 +30,13 @@ pub fn summary(run: &Run) -> String {
         let counts: Vec<_> = counts.chain(digest::waiver_counts([device])).collect();
         let altered = device.alterations.iter().map(|flag| format!(" Altered on purpose: {flag}."));
         let tested = device.provenance.statement.clone() + &altered.collect::<String>();
-        out += &row([&device.name, digest::headline(device.verdict()), &counts.join(", "), &tested]);
+        out += &row([&device.name, Standing::of(device).headline(), &counts.join(", "), &tested]);
+        let mut add = |line: String| {
+            if trouble.len() + line.len() <= MOST_TROUBLE_BYTES { trouble += &line } else { left_out += 1 }
+        };
+        for gap in &device.untested {
+            add(row([&device.name, &gap.name, "untested", &digest::untested_text(gap)]));
+        }
         for Named { name, case, .. } in digest::measured(device) {
             let (mut verdict, mut reason) = (case.verdict.to_string(), case.reason.clone());
             match &case.waiver {
@@ -41,8 +47,7 @@ pub fn summary(run: &Run) -> String {
                 None if case.verdict == Verdict::Pass => continue,
                 None => {}
             }
-            let line = row([&device.name, &name, &verdict, &reason]);
-            if trouble.len() + line.len() <= MOST_TROUBLE_BYTES { trouble += &line } else { left_out += 1 }
+            add(row([&device.name, &name, &verdict, &reason]));
         }
     }
     if !trouble.is_empty() {

@@ -10,9 +10,10 @@ use serde_json::Value;
 /// The fact that tells the reader what was done.
 const NOTICE: (&str, &str) = ("This copy", "Addresses are redacted, and the evidence is left out.");
 /// Fields that hold the program's own words. A clause such as 36.1.3.3 is no address.
-const OWN_WORDS: [&str; 12] = [
+const OWN_WORDS: [&str; 13] = [
     "id",
     "verdict",
+    "skip",
     "level",
     "kind",
     "unit",

@@ -5,6 +5,7 @@
 mod buffer;
 pub mod checks;
 mod cnp;
+mod config;
 mod dcbx;
 mod dcqcn;
 mod ecn;
@@ -17,12 +18,13 @@ mod roce;
 mod watchdog;
 
 use rocecheck_core::case::Case;
+use rocecheck_core::needs::Need;
 use rocecheck_core::profile::keys;
-use rocecheck_core::roles::Need;
 
 /// Every case, in the order in which they run. Those that may disable a queue come last.
 pub fn cases() -> impl Iterator<Item = &'static Case> {
     [
+        config::CASES,
         qos::CASES,
         roce::CASES,
         pfc::CASES,

@@ -13,7 +13,7 @@ use crate::values;
 const EXIT_CODES: &str = "Exit codes, the first that applies:
   2  bad input, a case in error, or nothing but skips
   1  a case failed, or the self-test found a problem
-  3  a case was inconclusive
+  3  a case was inconclusive, or the lab could not test a suite that a device claims
   0  every case that ran passed";
 
 /// Conformance harness for lossless RoCEv2 Ethernet: PFC, ECN, CNPs, DCQCN and the PFC watchdog.
@@ -122,7 +122,7 @@ pub struct SiteOptions {
     /// Which instruments cases may use.
     #[arg(long, value_enum, default_value_t)]
     pub instruments: Instruments,
-    /// The speed of the model's links, from 25G to 800G [default: 100G].
+    /// The speed of the model's links, from 10G to 800G [default: 100G].
     #[arg(long, value_parser = speed)]
     pub speed: Option<BitRate>,
     /// The seed of the reference devices, and of the model's instruments.
@@ -137,7 +137,7 @@ pub struct SiteOptions {
 }
 
 /// The options that a resumed run takes from its folder.
-const FIRST_TIME_ONLY: [&str; 15] = [
+const FIRST_TIME_ONLY: [&str; 17] = [
     "filters",
     "quick",
     "testbed",
@@ -149,6 +149,8 @@ const FIRST_TIME_ONLY: [&str; 15] = [
     "faults",
     "quirks",
     "settings",
+    "configured",
+    "hidden",
     "out",
     "instruments",
     "speed",
@@ -168,7 +170,7 @@ pub struct Run {
     #[arg(long, value_enum, default_value = "softroce")]
     pub testbed: TestbedName,
     /// Run on the hosts and switches of this lab file instead.
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["testbed", "speed", "seed", "faults", "quirks", "settings"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["testbed", "speed", "seed", "faults", "quirks", "settings", "configured", "hidden"])]
     pub lab: Option<PathBuf>,
     /// Print every change to the lab and every storm, and make none.
     #[arg(long, requires = "lab")]
@@ -185,7 +187,7 @@ pub struct Run {
     /// What the devices are judged against: a built-in profile, or a TOML file.
     #[arg(long, value_name = "NAME|FILE")]
     pub profile: Option<String>,
-    /// Make a skip of these cases an error; may be repeated.
+    /// Make a skip of these cases an error, on devices of their kind; may be repeated.
     #[arg(long, value_name = "FILTER")]
     pub require: Vec<String>,
     /// Give a reference device a fault from `rocecheck faults`; may be repeated.
@@ -196,10 +198,21 @@ pub struct Run {
     pub quirks: Vec<String>,
     /// Change how a reference device behaves, unknown to its profile; may be repeated.
     ///
-    /// The keys are pause_scale, cnp_interval, first_cut, kmin, kmax, pmax, xoff, detection_time and
-    /// restoration_time. A bare number is in seconds, bytes or a ratio; 50us and 150KB work too.
+    /// The keys are pause_scale; for the NIC cnp_interval, first_cut, first_target, rate_timer, byte_counter,
+    /// gain, alpha_timer, monitor_period and min_rate; and for the switch kmin, kmax, pmax, weight, cell, xoff,
+    /// xon, pool, headroom, lossy_limit, detection_time, restoration_time and poll. Under softroce, kmin, kmax
+    /// and pmax also set the bridge's red queue. A bare number is in seconds, bytes or a ratio; 50us and 150KB
+    /// work too.
     #[arg(long = "set", value_name = "KEY=VALUE")]
     pub settings: Vec<String>,
+    /// Like --set, but the device reports the value, so that it is judged by it; may be repeated.
+    ///
+    /// On the model, mtu and latency also set those of the hosts.
+    #[arg(long = "configure", value_name = "KEY=VALUE")]
+    pub configured: Vec<String>,
+    /// Leave a profile's key, such as buffer.cell, out of what a reference device reports; may be repeated.
+    #[arg(long = "hide", value_name = "KEY")]
+    pub hidden: Vec<String>,
     /// The run's folder, absent or empty [default: a new one under rocecheck-runs].
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -217,7 +230,9 @@ impl Run {
         Alterations {
             quirks: self.quirks.clone(),
             faults: self.faults.clone(),
+            configured: self.configured.clone(),
             settings: self.settings.clone(),
+            hidden: self.hidden.clone(),
         }
     }
 }
@@ -226,6 +241,7 @@ impl Run {
 #[derive(Clone, Debug, Args)]
 pub struct Selftest {
     /// Parts of the names of faults and legal variants; with none, all of them and the healthy devices.
+    /// With --random: parts of the ids of the cases that the correct devices meet.
     #[arg(value_name = "FILTER")]
     pub filters: Vec<String>,
     /// Where to run. Under softroce each fault meets only the case that is meant to catch it, and with
@@ -238,13 +254,20 @@ pub struct Selftest {
     /// How many seeds each device is tried with.
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=100_000))]
     pub seeds: u64,
+    /// Draw this many pairs of devices from the values that ship, and try each healthy and with a fault.
+    #[arg(long, value_name = "N", conflicts_with_all = ["testbed", "seeds", "speed", "pairs"],
+        value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
+    pub random: Option<u64>,
+    /// Try every fault on every legal variant.
+    #[arg(long, conflicts_with_all = ["testbed", "seeds", "no_faults"])]
+    pub pairs: bool,
     /// What shapes the testbed.
     #[command(flatten)]
     pub site: SiteOptions,
 }
 
 fn speed(text: &str) -> Result<BitRate, String> {
-    values::rate(text, 25e9..=800e9, "the model runs at 25G to 800G; write a speed such as 400G")
+    values::rate(text, 10e9..=800e9, "the model runs at 10G to 800G; write a speed such as 400G")
 }
 
 fn patience(text: &str) -> Result<Duration, String> {

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use rocecheck_core::case::Case;
 use rocecheck_core::lab::{Device, IpVersion, Lab};
+use rocecheck_core::needs::Need;
 use rocecheck_core::profile::{Profile, Source};
-use rocecheck_core::record::Verdict;
+use rocecheck_core::record::{CaseResult, Skip, SkipKind, Verdict};
 use rocecheck_core::rehearsal::Storm;
 use rocecheck_core::roles::{self, Setup};
 use rocecheck_core::text::{advise, suggest};
@@ -23,7 +24,7 @@ pub struct Item {
     /// The variant.
     pub ip: IpVersion,
     /// Its roles, or the reason for a skip.
-    pub setup: Result<Setup, String>,
+    pub setup: Result<Setup, Skip>,
     /// Whether that reason is a lab that broke, which makes it an error and no skip.
     pub broken: bool,
     /// In a lab: the storms that it sends.
@@ -31,9 +32,13 @@ pub struct Item {
 }
 
 impl Item {
-    /// Its verdict if it has no roles.
-    pub fn verdict_if_unrun(&self) -> Verdict {
-        if self.broken { Verdict::Error } else { Verdict::Skipped }
+    /// Its result if it has no roles.
+    pub fn unrun(&self) -> Option<CaseResult> {
+        let skip = self.setup.as_ref().err()?.clone();
+        Some(match self.broken {
+            true => self.case.unrun(self.ip, Verdict::Error, skip.reason),
+            false => self.case.skipped(self.ip, skip),
+        })
     }
 }
 
@@ -56,8 +61,8 @@ impl Job {
         source: Option<&Source>,
         cases: &[&'static Case],
     ) -> Result<Self, Failure> {
-        let own = Source::built_in(&device.profile)?;
-        let profile = Profile::resolve(source.unwrap_or(&own), &device.configuration)
+        let source = source.cloned().map_or_else(|| Source::built_in(&device.profile), Ok)?;
+        let profile = Profile::resolve(&source.expecting(device.expected.clone()), &device.configuration)
             .map_err(|error| Failure(format!("for {}, {error}", device.name)))?;
         let variants = cases.iter().flat_map(|&case| case.extras.versions.iter().map(move |&ip| (case, ip)));
         let items = variants.map(|(case, ip)| Item {
@@ -74,6 +79,18 @@ impl Job {
     pub fn for_run(options: &Run, site: &Site) -> Result<Vec<Self>, Failure> {
         let lab = site.testbed().lab();
         let (cases, devices) = (check_filters(options)?, select_devices(lab, &options.devices)?);
+        for filter in &options.require {
+            let is_for = |case: &Case, device: &Device| {
+                !case.needs.iter().any(|need| matches!(need, Need::Is(kind) if *kind != device.kind))
+            };
+            let mut named = cases.iter().filter(|case| case.id.contains(filter));
+            if !named.any(|case| devices.iter().any(|device| is_for(case, device))) {
+                return Err(Failure(format!(
+                    "--require {filter:?} names only cases for a kind of device that this run lacks; add such a \
+                     device, or leave it out"
+                )));
+            }
+        }
         match (site.rack(), &options.lab) {
             (Some(rack), _) => {
                 return devices.into_iter().map(|device| Self::in_lab(rack, device, &cases)).collect();
@@ -104,6 +121,15 @@ impl Job {
     /// How many cases will run.
     pub fn runnable(&self) -> usize {
         self.items.iter().filter(|item| item.setup.is_ok()).count()
+    }
+}
+
+/// Makes `result` an error if it is a skip that `--require` forbids. A case for another kind of device is none.
+pub fn enforce(require: &[String], result: &mut CaseResult) {
+    let required = require.iter().any(|filter| result.id.contains(filter));
+    if result.skip.take_if(|kind| required && *kind != SkipKind::OtherKind).is_some() {
+        result.reason = format!("--require asks for this case, and it cannot run. {}", result.reason);
+        result.verdict = Verdict::Error;
     }
 }
 

@@ -2,8 +2,10 @@
 
 use rocecheck_core::case::Case;
 use rocecheck_core::lab::{Device, PauseSource};
+use rocecheck_core::needs;
+use rocecheck_core::record::Skip;
 use rocecheck_core::rehearsal::Rehearsal;
-use rocecheck_core::roles::{self, Setup};
+use rocecheck_core::roles::Setup;
 use rocecheck_core::testbed::Testbed;
 use rocecheck_lab::Rack;
 use rocecheck_labfile::Consent;
@@ -22,13 +24,15 @@ impl Job {
         let trouble = rack.trouble_of(&device.name);
         for item in &mut job.items {
             if let Some(trouble) =
-                trouble.filter(|_| roles::unclaimed(device.kind, &job.profile, item.case.needs).is_none())
+                trouble.filter(|_| needs::unclaimed(device.kind, &job.profile, item.case.needs).is_none())
             {
-                (item.setup, item.broken) = (Err(format!("{} {}", trouble.message, trouble.fix)), true);
+                (item.setup, item.broken) =
+                    (Err(Skip::lab_lacks(format!("{} {}", trouble.message, trouble.fix))), true);
             } else if let Ok(setup) = &item.setup {
                 let rehearsal = Rehearsal::of(item.case, setup);
-                match obstacle(item.case, setup, &rehearsal, &rack.file().consent) {
-                    Some(reason) => item.setup = Err(reason),
+                let obstacle = obstacle(item.case, setup, &rehearsal, &rack.file().consent);
+                match rehearsal.skip.or(obstacle.map(Skip::lab_lacks)) {
+                    Some(skip) => item.setup = Err(skip),
                     None => item.storms = rehearsal.storms,
                 }
             }

@@ -19,8 +19,8 @@ const MOST_LISTED: usize = 8;
 /// The options that shape the reports.
 #[derive(Clone, Debug, Default, Args)]
 pub struct PublishOptions {
-    /// A TOML file of known failures, each with a reason and an expiry date. They stay in the reports as
-    /// failures, and do not count towards the exit code.
+    /// A TOML file of known failures and untested suites, each with a reason and an expiry date. They stay
+    /// in the reports, and do not count towards the exit code.
     #[arg(long, value_name = "FILE")]
     pub waivers: Option<PathBuf>,
 }
@@ -80,7 +80,7 @@ impl Publisher {
         let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let (today, _) = now.split_once('T').unwrap_or_default();
         for entry in waivers.apply(record, today) {
-            let (line, cases) = (entry.line, entry.cases.join(", "));
+            let (line, cases) = (entry.line, [&entry.cases[..], &entry.untested].concat().join(", "));
             output::tell(&printable(&format!(
                 "note: {name}, line {line}: the waiver of {cases} names no result of this run"
             )));

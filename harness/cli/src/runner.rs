@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rocecheck_core::case::Outcome;
 use rocecheck_core::findings::Stop;
-use rocecheck_core::record::Verdict;
+use rocecheck_core::record::{Skip, Verdict};
 use rocecheck_core::roles::Setup;
 use rocecheck_core::testbed::{Bench, Broken, Testbed};
 use rocecheck_core::trials::Overheard;
@@ -41,18 +41,13 @@ impl<'a> Runner<'a> {
 
     /// Runs `item`. A skip, an interruption and a broken bench each give a result without trials.
     pub fn run(&mut self, item: &Item) -> Outcome {
-        let unrun = |verdict, reason: &str| Outcome {
-            result: item.case.unrun(item.ip, verdict, reason.into()),
-            trials: Vec::new(),
-            void: Vec::new(),
-        };
-        let setup = match &item.setup {
-            Err(reason) => return unrun(item.verdict_if_unrun(), reason),
-            Ok(_) if self.cancel.is_cancelled() => return unrun(Verdict::Error, &Broken::interrupted().0),
-            Ok(setup) => setup,
+        let error = |broken: &Broken| item.case.unrun(item.ip, Verdict::Error, broken.0.clone());
+        let unrun = |result| Outcome { result, trials: Vec::new(), void: Vec::new() };
+        let (Ok(setup), false) = (&item.setup, self.cancel.is_cancelled()) else {
+            return unrun(item.unrun().unwrap_or_else(|| error(&Broken::interrupted())));
         };
         match self.bench.get_or_insert_with(|| self.testbed.open(&self.job.device)) {
-            Err(broken) => unrun(Verdict::Error, &broken.0),
+            Err(broken) => unrun(error(broken)),
             Ok(bench) => {
                 let start = Instant::now();
                 let mut outcome = item.case.run_after(setup, bench.as_mut(), &mut self.overheard);
@@ -117,6 +112,8 @@ fn obstacle<'a>(setup: &'a Setup, bench: &mut dyn Bench) -> Option<(String, Vec<
         }
         // A port that is shut down takes its link with it.
         Err(Stop::Error(why)) => Some((why, ports.collect())),
-        Err(Stop::Inconclusive(why) | Stop::Fail(why)) => Some((why, Vec::new())),
+        Err(Stop::Inconclusive(why) | Stop::Fail(why) | Stop::Skip(Skip { reason: why, .. })) => {
+            Some((why, Vec::new()))
+        }
     }
 }

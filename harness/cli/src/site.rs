@@ -17,6 +17,8 @@ use crate::Failure;
 use crate::arguments::{Instruments, Run, SiteOptions, TestbedName};
 use crate::job::{self, Job};
 
+/// The speed of the model's links unless another is asked for.
+pub const MODEL_SPEED: BitRate = BitRate::gbps(100);
 const GUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A testbed, and how its reference devices behave.
@@ -41,7 +43,7 @@ impl Site {
         cancel: &CancellationToken,
     ) -> Result<Self, Failure> {
         let speed = match (name, options.speed) {
-            (TestbedName::Model, speed) => speed.unwrap_or(BitRate::gbps(100)),
+            (TestbedName::Model, speed) => speed.unwrap_or(MODEL_SPEED),
             (TestbedName::Softroce, None) => softroce::SPEED,
             (TestbedName::Softroce, Some(_)) => {
                 return Err(Failure(format!(
@@ -96,8 +98,18 @@ impl Site {
     }
 
     /// Each alteration of a reference device as a flag, with the names of the devices that it changes.
-    pub fn applied(&self) -> impl Iterator<Item = (&str, &'static [&'static str])> {
-        self.behaviour.iter().flat_map(Behaviour::applied)
+    pub fn applied(&self) -> impl Iterator<Item = (&str, Vec<&'static str>)> {
+        self.behaviour.iter().flat_map(Behaviour::applied).map(|(flag, devices)| {
+            let in_guest = matches!(self.testbed, Kind::SoftRoce(_));
+            (
+                flag,
+                softroce::also_changed_by(flag)
+                    .filter(|_| in_guest)
+                    .into_iter()
+                    .chain(devices.to_vec())
+                    .collect(),
+            )
+        })
     }
 
     /// The lab, if it is one.

@@ -2,8 +2,9 @@
 
 use crate::findings::{Findings, Quantity, Stop};
 use crate::lab::IpVersion;
-use crate::record::{CaseResult, Level, Measurement, Verdict};
-use crate::roles::{Need, Setup};
+use crate::needs::Need;
+use crate::record::{CaseResult, Level, Measurement, Skip, Verdict};
+use crate::roles::Setup;
 use crate::testbed::Bench;
 use crate::trials::{Overheard, Trial, Trials, Void};
 
@@ -55,6 +56,11 @@ impl Extras {
         Self { revision: 1, quick: false, versions: &[IpVersion::Ipv4], always_reports: &[] };
     /// A main case of its suite.
     pub const QUICK: Self = Self { quick: true, ..Self::NONE };
+
+    /// The same, with the method's revision.
+    pub const fn revised(self, revision: u32) -> Self {
+        Self { revision, ..self }
+    }
 }
 
 /// What running a case gave.
@@ -69,7 +75,12 @@ pub struct Outcome {
 }
 
 impl Case {
-    /// The result of not running this case.
+    /// The result of skipping this case.
+    pub fn skipped(&self, ip: IpVersion, skip: Skip) -> CaseResult {
+        CaseResult { skip: Some(skip.kind), ..self.unrun(ip, Verdict::Skipped, skip.reason) }
+    }
+
+    /// A result without a trial.
     pub fn unrun(&self, ip: IpVersion, verdict: Verdict, reason: String) -> CaseResult {
         let unmeasured = |&(name, unit): &Quantity<'_>| Measurement {
             name: name.into(),
@@ -84,6 +95,7 @@ impl Case {
             id: self.id.into(),
             variant: ip.to_string(),
             verdict,
+            skip: None,
             reason,
             requirement: self.requirement.into(),
             source: self.source.1.into(),
@@ -121,6 +133,7 @@ impl Case {
                 Some(doubt) => Err(Stop::Inconclusive(format!("{reason} {doubt}"))),
                 None => Ok(reason),
             });
+        let skip = if let Err(Stop::Skip(skip)) = &ending { Some(skip.kind) } else { None };
         let (verdict, reason) = findings.conclude(ending);
         let Trials { valid, void, taken_over, seconds, .. } = trials;
         if taken_over.is_empty() && valid.iter().all(|trial| trial.plan.only_listens()) {
@@ -132,6 +145,7 @@ impl Case {
             .measurements
             .retain(|blank| findings.measurements.iter().all(|found| found.name != blank.name));
         result.measurements.splice(..0, findings.measurements);
+        result.skip = skip.filter(|_| verdict == Verdict::Skipped);
         result.notes = findings.notes;
         result
             .notes

@@ -1,9 +1,12 @@
 //! What a judge writes down, and the verdict that follows from it.
 
 use crate::plot::Plot;
-use crate::record::{Measurement, Verdict};
+use crate::record::{Measurement, Skip, Verdict};
 use crate::stats::Interval;
 use crate::units::Unit;
+
+/// Starts the part of a pass's reason that says what its stimulus could not have shown.
+pub const OUT_OF_REACH: &str = "Out of reach:";
 
 /// Why a case ends early.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +15,8 @@ pub enum Stop {
     Fail(String),
     /// The evidence cannot decide. Say what would.
     Inconclusive(String),
+    /// No stimulus that this lab can give would show the fault, or the profile leaves none to look for.
+    Skip(Skip),
     /// The harness or the lab broke.
     Error(String),
 }
@@ -61,6 +66,7 @@ pub struct Findings {
     pub notes: Vec<String>,
     failures: Vec<String>,
     doubts: Vec<String>,
+    unreached: Vec<String>,
 }
 
 impl Findings {
@@ -96,6 +102,11 @@ impl Findings {
         }
     }
 
+    /// Says what part of the requirement the stimulus could not try, as the end of a sentence.
+    pub fn out_of_reach(&mut self, what: impl Into<String>) {
+        self.unreached.push(what.into());
+    }
+
     /// Adds a plot.
     pub fn plot(&mut self, plot: Plot) {
         self.plots.push(plot);
@@ -114,6 +125,8 @@ impl Findings {
             Ok(text) => summary = text,
             Err(Stop::Fail(text)) => failures.insert(0, text),
             Err(Stop::Inconclusive(text)) => doubts.insert(0, text),
+            Err(Stop::Skip(skip)) if failures.is_empty() => return (Verdict::Skipped, skip.reason),
+            Err(Stop::Skip(_)) => {}
             Err(Stop::Error(text)) => return (Verdict::Error, text),
         }
         if !failures.is_empty() {
@@ -121,7 +134,8 @@ impl Findings {
         } else if !doubts.is_empty() {
             (Verdict::Inconclusive, doubts.join(" "))
         } else if self.measurements.iter().any(|found| found.verdict() == Some(Verdict::Pass)) {
-            (Verdict::Pass, summary)
+            let unreached = self.unreached.iter().map(|what| format!(" {OUT_OF_REACH} {what}."));
+            (Verdict::Pass, summary + &unreached.collect::<String>())
         } else {
             (
                 Verdict::Error,

@@ -203,6 +203,8 @@ pub struct Device {
     pub profile: String,
     /// Its settings, in a profile's terms.
     pub configuration: Layer,
+    /// The settings that its lab expects it to have.
+    pub expected: Layer,
     /// The counters that can be read.
     pub counters: Vec<Counter>,
     /// How old a counter's value may be.

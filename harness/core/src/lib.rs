@@ -16,6 +16,7 @@ pub mod evidence;
 pub mod findings;
 pub mod lab;
 pub mod ledger;
+pub mod needs;
 mod phantom;
 pub mod plan;
 pub mod plot;

@@ -25,7 +25,7 @@ pub enum Verdict {
     Inconclusive,
     /// The stimulus is proven, and every interval lies inside its limits.
     Pass,
-    /// Known beforehand: the profile does not claim it, or the lab lacks a need.
+    /// It is not for this device, the profile does not claim it, or it is out of the lab's reach.
     Skipped,
 }
 
@@ -48,6 +48,50 @@ impl Verdict {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
+    }
+}
+
+/// Why a case was skipped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SkipKind {
+    /// The case is for another kind of device.
+    OtherKind,
+    /// The profile does not claim what it tests.
+    NotClaimed,
+    /// It applies, and the lab lacks a need: a cable, an instrument, consent, or a value to judge by.
+    LabLacks,
+}
+
+impl SkipKind {
+    /// Its name in files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OtherKind => "other_kind",
+            Self::NotClaimed => "not_claimed",
+            Self::LabLacks => "lab_lacks",
+        }
+    }
+}
+
+/// A skip.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skip {
+    /// Its kind.
+    pub kind: SkipKind,
+    /// Its cause and, for a lack of the lab, the fix.
+    pub reason: String,
+}
+
+impl Skip {
+    /// The lab lacks something.
+    pub fn lab_lacks(reason: impl Into<String>) -> Self {
+        Self { kind: SkipKind::LabLacks, reason: reason.into() }
+    }
+
+    /// The profile leaves nothing to test.
+    pub fn not_claimed(reason: impl Into<String>) -> Self {
+        Self { kind: SkipKind::NotClaimed, reason: reason.into() }
     }
 }
 
@@ -129,7 +173,7 @@ impl fmt::Display for Level {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WaiverState {
-    /// The case failed, and that does not count towards the exit code.
+    /// The case failed, or the suite went untested, and that does not count towards the exit code.
     Holds,
     /// The case failed after the waiver's last day, and counts again.
     Expired,
@@ -150,6 +194,27 @@ pub struct Waiver {
     pub expires: String,
 }
 
+/// A suite that the profile claims, or a filter of the run, of which the lab let no case run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Untested {
+    /// The suite, or the filter.
+    pub name: String,
+    /// The ids of the cases that the lab could not run.
+    pub cases: Vec<String>,
+    /// What the lab lacks for most of them, with the fix.
+    pub reason: String,
+    /// The waiver that accepts the gap.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiver: Option<Waiver>,
+}
+
+impl Untested {
+    /// Whether a waiver holds for it.
+    pub fn is_waived(&self) -> bool {
+        self.waiver.as_ref().is_some_and(|waiver| waiver.state == WaiverState::Holds)
+    }
+}
+
 /// One case on one device.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CaseResult {
@@ -159,6 +224,9 @@ pub struct CaseResult {
     pub variant: String,
     /// How it ended.
     pub verdict: Verdict,
+    /// For a skip: its kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skip: Option<SkipKind>,
     /// Why, in a sentence or two.
     pub reason: String,
     /// What must hold.
@@ -268,6 +336,9 @@ pub struct DeviceResult {
     pub profile: Profile,
     /// The cases, in the order of the catalogue.
     pub cases: Vec<CaseResult>,
+    /// What the lab could not test at all. With any, the device is incomplete.
+    #[serde(default)]
+    pub untested: Vec<Untested>,
 }
 
 impl DeviceResult {
@@ -279,6 +350,30 @@ impl DeviceResult {
     /// The most urgent verdict among the cases; skipped if there is none.
     pub fn verdict(&self) -> Verdict {
         self.cases.iter().map(|case| case.verdict).min().unwrap_or(Verdict::Skipped)
+    }
+
+    /// Each suite, and each of `filters`, of which no case ran for a lack of the lab.
+    fn find_untested(&self, filters: &[String]) -> Vec<Untested> {
+        let gap = |name: &str, has: &dyn Fn(&CaseResult) -> bool| {
+            let cases = || self.cases.iter().filter(|case| has(case));
+            let lacking = || cases().filter(|case| case.skip == Some(SkipKind::LabLacks));
+            let sharing = |case: &&CaseResult| lacking().filter(|other| other.reason == case.reason).count();
+            let reason = lacking().rev().max_by_key(sharing)?.reason.clone();
+            let mut ids: Vec<String> = lacking().map(|case| case.id.clone()).collect();
+            ids.dedup();
+            let untested = Untested { name: name.into(), cases: ids, reason, waiver: None };
+            cases().all(|case| case.verdict == Verdict::Skipped).then_some(untested)
+        };
+        let mut suites: Vec<&str> = self.cases.iter().map(CaseResult::suite).collect();
+        suites.dedup();
+        let mut found: Vec<Untested> =
+            suites.into_iter().filter_map(|suite| gap(suite, &|case| case.suite() == suite)).collect();
+        for untested in filters.iter().filter_map(|filter| gap(filter, &|case| case.id.contains(filter))) {
+            if !untested.cases.iter().all(|id| found.iter().any(|known| known.cases.contains(id))) {
+                found.push(untested);
+            }
+        }
+        found
     }
 }
 
@@ -297,18 +392,31 @@ pub struct Run {
     pub seed: u64,
     /// The shell command that started it.
     pub command: String,
+    /// The parts of case ids that chose its cases; with none, every case.
+    #[serde(default)]
+    pub filters: Vec<String>,
     /// The devices, in the order of the lab.
     pub devices: Vec<DeviceResult>,
 }
 
 impl Run {
+    /// Brings each device's `untested` up to date with its cases. Waivers are applied afterwards.
+    pub fn find_untested(&mut self) {
+        for device in &mut self.devices {
+            device.untested = device.find_untested(&self.filters);
+        }
+    }
+
     /// The process's exit code: 2 for an error or nothing but skips, 1 for a failure,
-    /// 3 for an inconclusive case, else 0. A waived failure counts as a pass here, and nowhere else.
+    /// 3 for an inconclusive case or an incomplete device, else 0. A waived failure counts as a pass
+    /// here, and nowhere else.
     pub fn exit_code(&self) -> u8 {
         let counted = |case: &CaseResult| if case.is_waived() { Verdict::Pass } else { case.verdict };
         let cases = || self.devices.iter().flat_map(|device| &device.cases);
         let any = |verdict| cases().any(|case| counted(case) == verdict);
-        [(Verdict::Error, 2), (Verdict::Fail, 1), (Verdict::Inconclusive, 3), (Verdict::Pass, 0)]
+        let incomplete = self.devices.iter().flat_map(|device| &device.untested).any(|gap| !gap.is_waived());
+        let passed = if incomplete { 3 } else { 0 };
+        [(Verdict::Error, 2), (Verdict::Fail, 1), (Verdict::Inconclusive, 3), (Verdict::Pass, passed)]
             .into_iter()
             .find_map(|(verdict, code)| any(verdict).then_some(code))
             .unwrap_or(2)
@@ -334,6 +442,7 @@ fn profile_schema(_: &mut SchemaGenerator) -> Schema {
         "properties": {
             "name": {"type": "string"},
             "settings": {"type": "object", "additionalProperties": setting},
+            "refused": {"type": "object", "additionalProperties": {"type": "string"}},
         },
     })
 }

@@ -6,7 +6,9 @@ use rocecheck_frames::{Address, Mac};
 
 use crate::case::Case;
 use crate::evidence::{Capture, Connection, Endpoint, Evidence, Traffic};
+use crate::findings::Stop;
 use crate::plan::{Action, Flow, Plan, Step};
+use crate::record::Skip;
 use crate::roles::Setup;
 use crate::testbed::{Bench, Broken};
 use crate::trials::Trials;
@@ -59,14 +61,19 @@ pub struct Rehearsal {
     pub pausing: BTreeMap<String, bool>,
     /// The most messages that one QP has outstanding.
     pub deepest: u32,
+    /// Why it is skipped, if it finds that before its first trial.
+    pub skip: Option<Skip>,
 }
 
 impl Rehearsal {
     /// Runs the experiment of `case` on hosts that keep perfect time and see nothing.
     pub fn of(case: &Case, setup: &Setup) -> Self {
         let mut stage = Stage { setup, seen: Self::default() };
-        // How it ends does not matter, since no device took part.
-        let _ = (case.experiment)(setup, &mut Trials::new(&mut stage));
+        let mut trials = Trials::new(&mut stage);
+        // How it ends after a trial does not matter, since no device took part.
+        if let (Err(Stop::Skip(skip)), []) = ((case.experiment)(setup, &mut trials), trials.so_far()) {
+            stage.seen.skip = Some(skip);
+        }
         stage.seen
     }
 }

@@ -1,15 +1,13 @@
-//! What a case needs, and the binding of its roles to a lab's ports.
+//! The binding of a case's roles to a lab's ports.
 
 use std::cmp::Reverse;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::Counter;
 use crate::lab::{Cable, Device, IpVersion, Lab, PauseSource, Plug, Port, Sight};
-use crate::profile::Profile;
-use crate::profile::keys::{self, Key};
-use crate::record::Kind;
+use crate::needs::{Need, unclaimed};
+use crate::profile::{Profile, Value, keys};
+use crate::record::{Kind, Skip};
 use crate::units::{BitRate, Time};
 
 /// The most senders that a case uses on one switch.
@@ -20,79 +18,6 @@ const SKEWS_PER_DETECTION: u32 = 32;
 /// The detection time that is assumed of a switch whose profile gives none.
 const UNKNOWN_DETECTION: Time = Time::ms(100);
 
-/// Something that must be known to hold before a case runs.
-#[derive(Clone, Copy, Debug)]
-pub enum Need {
-    /// The device is of this kind.
-    Is(Kind),
-    /// The profile makes this claim.
-    Claim(Key<bool>),
-    /// The profile has a value for the key with this name.
-    Value(&'static str),
-    /// The profile gives this key one of these words.
-    Word(Key<String>, &'static [&'static str]),
-    /// The profile gives this flag this value.
-    Flag(Key<bool>, bool),
-    /// The receiver captures QP traffic.
-    ReceiverSees,
-    /// The receiver captures QP traffic and PFC.
-    ReceiverSeesPfc,
-    /// The senders capture QP traffic and PFC.
-    SendersSee,
-    /// This many phantom peers behind the receiver.
-    Phantoms(usize),
-    /// This many senders on the switch.
-    Senders(usize),
-    /// A sender on the receiver's host, so that both have one clock.
-    OneClock,
-    /// A sender that ignores PFC.
-    DeafSender,
-    /// Testers that run DCQCN.
-    ReactingHosts,
-    /// Senders that together are faster than the receiver's link. A NIC outruns its own.
-    Oversubscription,
-    /// A way to build a queue of known depth: PFC, or a faster ingress and a capture.
-    KnownDepth,
-    /// A port of the NIC that is cabled to a switch.
-    BehindSwitch,
-    /// Three switches that forward round a ring, each with a host.
-    Ring,
-    /// A NIC whose receive path can be stalled.
-    Stall,
-    /// Links of at least this speed.
-    Speed(BitRate),
-    /// This counter of the device.
-    Counter(Counter),
-}
-
-impl fmt::Display for Need {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Is(kind) => write!(f, "a {kind}"),
-            Self::Claim(key) => write!(f, "`{} = true`", key.name),
-            Self::Value(name) => write!(f, "a value for `{name}`"),
-            Self::Word(key, words) => write!(f, "`{}` set to {}", key.name, words.join(" or ")),
-            Self::Flag(key, value) => write!(f, "`{} = {value}`", key.name),
-            Self::ReceiverSees => f.write_str("a receiver that captures QP traffic"),
-            Self::ReceiverSeesPfc => f.write_str("a receiver that captures QP traffic and PFC"),
-            Self::SendersSee => f.write_str("senders that capture QP traffic and PFC"),
-            Self::Phantoms(1) => f.write_str("a phantom peer's address"),
-            Self::Phantoms(count) => write!(f, "{count} phantom peers' addresses"),
-            Self::Senders(count) => write!(f, "{count} senders on the switch"),
-            Self::ReactingHosts => f.write_str("hosts that run DCQCN"),
-            Self::OneClock => f.write_str("a sender on the receiver's host"),
-            Self::DeafSender => f.write_str("a sender that ignores PFC"),
-            Self::Oversubscription => f.write_str("senders that together outrun the receiver's link"),
-            Self::KnownDepth => f.write_str("PFC, or a faster ingress and a capture, to build a queue"),
-            Self::BehindSwitch => f.write_str("a port of the NIC on a switch"),
-            Self::Ring => f.write_str("three switches in a ring, each with a host"),
-            Self::Stall => f.write_str("a way to stall the NIC's receive path"),
-            Self::Speed(speed) => write!(f, "links of {speed} or more"),
-            Self::Counter(counter) => write!(f, "the device's counter of {counter}"),
-        }
-    }
-}
-
 /// A port in a role, with its cable.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Role {
@@ -102,6 +27,28 @@ pub struct Role {
     pub speed: BitRate,
     /// The one-way delay of its cable.
     pub delay: Time,
+}
+
+/// A setting that a lab expects of a device.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expectation {
+    /// Its key.
+    pub key: String,
+    /// The value that is expected.
+    pub expected: Value,
+    /// The value that was read from the device.
+    pub found: Value,
+}
+
+impl Device {
+    /// Each expected setting that could be read.
+    pub fn expectations(&self) -> Vec<Expectation> {
+        let read = |(key, expected): (&String, &Value)| {
+            let found = self.configuration.get(key)?.clone();
+            Some(Expectation { key: key.clone(), expected: expected.clone(), found })
+        };
+        self.expected.iter().filter_map(read).collect()
+    }
 }
 
 /// What a case's plans and judge know: the profile and the ports in their roles.
@@ -126,6 +73,9 @@ pub struct Setup {
     pub skew: Time,
     /// How old a counter's value may be.
     pub counter_age: Time,
+    /// With [`Need::Expectations`], what the lab expects of the device.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expectations: Vec<Expectation>,
 }
 
 impl Setup {
@@ -147,39 +97,43 @@ impl Setup {
         })
     }
 
+    /// How long a watchdog on the path lets a queue be paused, if it is known or must be assumed to have one.
+    pub fn detection_time(&self) -> Option<Time> {
+        let assumed =
+            (self.can_hold() && self.receiver.speed >= BitRate::gbps(1)).then_some(UNKNOWN_DETECTION);
+        self.profile.get(keys::DETECTION_TIME).or(assumed)
+    }
+
     /// Whether the receiver can hold the device's queue shut with PFC.
     pub fn can_hold(&self) -> bool {
         self.profile.claims(keys::PFC) && self.receiver.port.instruments.pauses != PauseSource::Nothing
     }
 }
 
-/// Binds a case's roles to ports, or gives the reason for a skip.
+/// Binds a case's roles to ports, or says why it is skipped.
 pub fn bind(
     lab: &Lab,
     device: &Device,
     profile: &Profile,
     needs: &[Need],
     ip: IpVersion,
-) -> Result<Setup, String> {
-    if let Some(reason) = unclaimed(device.kind, profile, needs) {
-        return Err(reason);
+) -> Result<Setup, Skip> {
+    if let Some(skip) = unclaimed(device.kind, profile, needs) {
+        return Err(skip);
+    }
+    let wants = |test: fn(&Need) -> bool| needs.iter().any(test);
+    let expectations =
+        if wants(|need| matches!(need, Need::Expectations)) { device.expectations() } else { Vec::new() };
+    if wants(|need| matches!(need, Need::Expectations)) && expectations.is_empty() {
+        let need = Need::Expectations;
+        return Err(Skip::not_claimed(format!("The case needs {need}. {}", need.fix())));
     }
     let (mut senders, receiver) = match device.kind {
         Kind::Nic => nic_roles(lab, device, needs),
-        Kind::Switch => switch_roles(lab, device, profile, needs),
+        Kind::Switch => switch_roles(lab, device, needs),
     }
     .filter(|(senders, _)| !senders.is_empty())
-    .ok_or_else(|| {
-        let cabling =
-            needs.iter().find(|need| matches!(need, Need::BehindSwitch | Need::Ring | Need::DeafSender));
-        let on_switch = device.kind == Kind::Nic && nic_roles(lab, device, &[]).is_some();
-        let missing = match cabling {
-            Some(need) => need.to_string(),
-            None if on_switch => "a direct cable from the NIC to a tester".into(),
-            None => "tester ports cabled to the device".into(),
-        };
-        format!("The lab lacks {missing}.")
-    })?;
+    .ok_or_else(|| missing_cables(lab, device, needs))?;
     let setup = Setup {
         kind: device.kind,
         profile: profile.clone(),
@@ -189,46 +143,61 @@ pub fn bind(
         receiver,
         skew: lab.skew,
         counter_age: device.counter_age,
+        expectations,
     };
     let lacking = |need: &Need| match need {
-        Need::BehindSwitch => "a tester that sends PFC, or a third host on the switch to congest it".into(),
-        _ => need.to_string(),
+        Need::BehindSwitch => {
+            ("a tester that sends PFC, or a third host on the switch to congest it".into(), need.fix())
+        }
+        _ => (need.to_string(), need.fix()),
     };
-    let mut missing: Vec<String> =
+    let mut missing: Vec<(String, &str)> =
         needs.iter().filter(|need| !lab_meets(&setup, device, need)).map(lacking).collect();
     if setup.senders().chain([&setup.receiver]).any(|role| role.port.address(ip).is_none()) {
-        missing.push(format!("{ip} addresses"));
+        missing.push((format!("{ip} addresses"), "Give the device and its testers one each."));
     }
-    let through_switch =
-        device.kind == Kind::Switch || needs.iter().any(|need| matches!(need, Need::BehindSwitch));
-    let assumed = (setup.can_hold() && setup.receiver.speed >= BitRate::gbps(1)).then_some(UNKNOWN_DETECTION);
-    let detection = profile.get(keys::DETECTION_TIME).or(assumed).filter(|_| through_switch);
-    if let Some(most) = detection.map(|time| time / SKEWS_PER_DETECTION).filter(|most| lab.skew > *most) {
-        missing.push(format!("hosts that start within {most} of each other, so that no watchdog fires"));
+    let through_switch = device.kind == Kind::Switch || wants(|need| matches!(need, Need::BehindSwitch));
+    let most_skew = setup.detection_time().filter(|_| through_switch).map(|time| time / SKEWS_PER_DETECTION);
+    if let Some(most) = most_skew.filter(|most| lab.skew > *most) {
+        missing.push((
+            format!("hosts that start within {most} of each other, so that no watchdog fires"),
+            "Run the controller nearer to the hosts, or lengthen the detection time.",
+        ));
     }
-    if missing.is_empty() { Ok(setup) } else { Err(format!("The lab lacks {}.", missing.join(", and "))) }
+    if missing.is_empty() { Ok(setup) } else { Err(lacks(missing)) }
 }
 
-/// Why the case is not for this device or this profile, whatever the lab.
-pub fn unclaimed(device: Kind, profile: &Profile, needs: &[Need]) -> Option<String> {
-    let first = |test: &dyn Fn(&Need) -> bool| needs.iter().find(|need| test(need));
-    if let Some(need) = first(&|need| matches!(need, Need::Is(kind) if *kind != device)) {
-        return Some(format!("The case is for {need}, and this is a {device}."));
-    }
-    if let Some(need) = first(&|need| matches!(need, Need::Claim(key) if !profile.claims(*key))) {
-        return Some(format!("The profile does not claim this feature; {need} in a profile would."));
-    }
-    let unset: Vec<String> = needs
-        .iter()
-        .filter(|need| match need {
-            Need::Value(name) => !profile.settings.contains_key(*name),
-            Need::Word(key, words) => !profile.get(*key).is_some_and(|word| words.contains(&word.as_str())),
-            Need::Flag(key, value) => profile.get(*key) != Some(*value),
-            _ => false,
-        })
-        .map(Need::to_string)
-        .collect();
-    (!unset.is_empty()).then(|| format!("The case needs a profile with {}.", unset.join(", and ")))
+/// A skip for things that are missing, each with its fix.
+fn lacks(missing: Vec<(String, &str)>) -> Skip {
+    let (things, mut fixes): (Vec<String>, Vec<&str>) = missing.into_iter().unzip();
+    fixes.dedup();
+    Skip::lab_lacks(format!("The lab lacks {}. {}", things.join(", and "), fixes.join(" ")))
+}
+
+/// Why the roles cannot be filled at all.
+fn missing_cables(lab: &Lab, device: &Device, needs: &[Need]) -> Skip {
+    let any = match device.kind {
+        Kind::Nic => nic_roles(lab, device, &[]),
+        Kind::Switch => switch_roles(lab, device, &[]),
+    };
+    let special = needs.iter().find(|need| {
+        matches!(need, Need::BehindSwitch | Need::Ring | Need::DeafSender | Need::PausableSenders)
+    });
+    lacks(vec![match (any.filter(|(senders, _)| !senders.is_empty()), special) {
+        (None, _) => (
+            "tester ports cabled to the device".into(),
+            "A NIC needs one and a switch two, each with a `[[cable]]` in the lab file.",
+        ),
+        (Some((senders, _)), Some(need @ Need::PausableSenders)) => {
+            let names: Vec<&str> = senders.iter().map(|role| role.port.name.as_str()).collect();
+            (format!("{need}, which is off or unknown on {}", names.join(", ")), need.fix())
+        }
+        (Some(_), Some(need)) => (need.to_string(), need.fix()),
+        (Some(_), None) => (
+            "a direct cable from the NIC to a tester".into(),
+            "PFC and LLDP end at the switch, so cable the NIC straight to another port.",
+        ),
+    }])
 }
 
 fn lab_meets(setup: &Setup, device: &Device, need: &Need) -> bool {
@@ -252,8 +221,13 @@ fn lab_meets(setup: &Setup, device: &Device, need: &Need) -> bool {
         Need::Stall => setup.sender.port.instruments.can_stall,
         Need::Speed(speed) => receiver.speed >= speed,
         Need::Counter(counter) => device.counters.contains(&counter),
-        Need::Is(_) | Need::Claim(_) | Need::Value(_) | Need::Word(..) | Need::Flag(..) => true,
-        Need::DeafSender | Need::Ring => true,
+        Need::Is(_)
+        | Need::Claim(_)
+        | Need::Value(_)
+        | Need::Feature(_)
+        | Need::Word(..)
+        | Need::Flag(..) => true,
+        Need::Expectations | Need::PausableSenders | Need::DeafSender | Need::Ring => true,
     }
 }
 
@@ -297,13 +271,13 @@ fn nic_roles(lab: &Lab, device: &Device, needs: &[Need]) -> Option<(Vec<Role>, R
             (useless, cable.speed < near.speed, Reverse(port.instruments.phantoms.len()))
         };
         let receiver = role(others().min_by_key(rank).filter(|_| matches!(far, Plug::Switch(_)))?);
-        // Where the receiver cannot pause the switch, a second sender congests it.
+        // A second sender is the control. Where the receiver cannot pause the switch, it congests it.
         let congests = behind_switch && receiver.port.instruments.pauses == PauseSource::Nothing;
         let second = others().find(|(cable, port)| {
-            congests
+            behind_switch
                 && port.name != receiver.port.name
                 && port.obeys_pfc
-                && cable.speed.min(near.speed) >= receiver.speed
+                && (!congests || cable.speed.min(near.speed) >= receiver.speed)
         });
         let second = second.map(role);
         Some(([near].into_iter().chain(second).collect(), receiver))
@@ -317,9 +291,9 @@ fn nic_roles(lab: &Lab, device: &Device, needs: &[Need]) -> Option<(Vec<Role>, R
     }
 }
 
-/// The receiver is the first host on the slowest cable, if it can send PFC. Where the switch pauses,
-/// its senders must obey.
-fn switch_roles(lab: &Lab, device: &Device, profile: &Profile, needs: &[Need]) -> Option<(Vec<Role>, Role)> {
+/// The receiver is the first host on the slowest cable, if it can send PFC. Senders that ignore PFC
+/// serve only where the case allows it and fewer than two obey.
+fn switch_roles(lab: &Lab, device: &Device, needs: &[Need]) -> Option<(Vec<Role>, Role)> {
     let wants = |test: fn(&Need) -> bool| needs.iter().any(test);
     let switch = Plug::Switch(device.parts.first()?.clone());
     let mut senders: Vec<_> = hosts_on(lab, &switch).collect();
@@ -329,8 +303,12 @@ fn switch_roles(lab: &Lab, device: &Device, profile: &Profile, needs: &[Need]) -
     if wants(|need| matches!(need, Need::Ring)) {
         return Some((ring_hosts(lab, &switch)?, receiver));
     }
-    if profile.claims(keys::PFC) {
-        senders.retain(|(_, port)| port.obeys_pfc != wants(|need| matches!(need, Need::DeafSender)));
+    senders.sort_by_key(|(_, port)| !port.obeys_pfc);
+    let obeying = senders.partition_point(|(_, port)| port.obeys_pfc);
+    if wants(|need| matches!(need, Need::DeafSender)) {
+        senders.drain(..obeying);
+    } else if obeying >= 2 || wants(|need| matches!(need, Need::PausableSenders)) {
+        senders.truncate(obeying);
     }
     if wants(|need| matches!(need, Need::OneClock)) {
         senders.sort_by_key(|(_, port)| port.host != receiver.port.host);

@@ -67,6 +67,8 @@ pub struct Sequencer<'a> {
     flows: Vec<FlowState>,
     /// When the command last handed out was due, until the next poll shows how long it took.
     in_hand: Option<Time>,
+    /// The step that gave that command, and its port.
+    last_step: Option<(usize, usize)>,
     /// The priorities that each port has paused.
     paused: Vec<u8>,
     /// The most messages in one command.
@@ -96,6 +98,7 @@ impl<'a> Sequencer<'a> {
                 .map(|f| FlowState { burst_due: f.load.start, ..FlowState::default() })
                 .collect(),
             in_hand: None,
+            last_step: None,
             paused: vec![0; ports.len()],
             batch: 1,
             ledger: Ledger::new(plan),
@@ -133,6 +136,7 @@ impl<'a> Sequencer<'a> {
                 continue;
             }
             self.note_lag(now - due);
+            self.last_step = if let Source::Step { step, port } = source { Some((step, port)) } else { None };
             let command = match source {
                 _ if now >= self.plan.duration => None,
                 Source::Flow(flow) => self.post(flow, now),
@@ -144,6 +148,30 @@ impl<'a> Sequencer<'a> {
             }
         }
         None
+    }
+
+    /// For a simulation that need not send a long storm frame by frame. If the last command was a longest pause that
+    /// is repeated at least `fewest` times and no more than `closest` apart, this takes its repetitions that are
+    /// due before `until` as sent on time. Gives their number, and when the last was due.
+    pub fn fast_forward(&mut self, fewest: u32, closest: Time, until: Time) -> Option<(u32, Time)> {
+        let (index, port) = self.last_step.take()?;
+        let (step, times) = (&self.plan.steps[index], &mut self.evidence.steps[index]);
+        let longest = |quanta: &u16| [0, u16::MAX].contains(quanta);
+        let is_storm = matches!(step.action, Action::Pfc { frame, .. } if frame.quanta.iter().all(longest) && frame.quanta != [0; 8])
+            && step.dither == Time::ZERO;
+        if !is_storm || step.count < fewest || step.every > closest {
+            return None;
+        }
+        let (sent, late) = (times.len(), step.due(times.len() as u32) <= *times.last()?);
+        let due = (sent as u32..step.count - 1).map(|repetition| step.at + step.every * repetition);
+        times.extend(due.take_while(|&at| !late && at < until));
+        let count = (times.len() - sent) as u32;
+        if count > 0 {
+            let source = Source::Step { step: index, port };
+            self.due.retain(|next| next.0.1 != source);
+            self.due.push(Reverse((step.due(times.len() as u32), source)));
+        }
+        Some((count, *times.last()?))
     }
 
     /// A message of `flow` completed at the requester.

@@ -50,6 +50,12 @@ impl Interval {
         Self::new(self.value, self.uncertainty + by)
     }
 
+    /// Multiplied by a positive quantity, with both errors added.
+    pub fn times(self, factor: Self) -> Self {
+        let ends = [self.low(), self.high()].map(|end| [end * factor.low(), end * factor.high()]);
+        Self::covering(self.value * factor.value, ends[0][0].min(ends[0][1]), ends[1][0].max(ends[1][1]))
+    }
+
     /// Divided by a positive quantity, with both errors added.
     pub fn over(self, base: Self) -> Self {
         let value = self.value / base.value;
@@ -67,22 +73,59 @@ fn middle(sorted: &[f64]) -> Option<f64> {
     Some(f64::midpoint(*sorted.get(sorted.len() / 2)?, sorted[(sorted.len() - 1) / 2]))
 }
 
+/// The fewest values whose median has an interval of 99.9%.
+pub const FEWEST: u32 = 11;
+
 /// The median, with an interval from order statistics that assumes no distribution.
-///
-/// Fewer than 11 values cannot reach 99.9%; their whole range is used.
+/// `None` for fewer than [`FEWEST`] values.
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<Interval> {
     let values = sorted(values);
     let (value, n) = (middle(&values)?, values.len());
-    let (mut log_chance, mut tail, mut outside) = (n as f64 * 0.5f64.ln(), 0.0, 0);
+    let (mut log_chance, mut tail, mut outside) = (n as f64 * 0.5f64.ln(), 0.0, None);
     for below in 0..n / 2 {
         tail += log_chance.exp();
         if tail > TAIL {
             break;
         }
-        outside = below;
+        outside = Some(below);
         log_chance += ((n - below) as f64 / (below + 1) as f64).ln();
     }
-    Some(Interval::covering(value, values[outside], values[n - 1 - outside]))
+    outside.map(|outside| Interval::covering(value, values[outside], values[n - 1 - outside]))
+}
+
+/// The mean of independent values, with Student's interval. `None` for fewer than six.
+pub fn mean(values: &[f64]) -> Option<Interval> {
+    let (n, freedom) = (values.len() as f64, values.len().checked_sub(1).filter(|&less| less >= 5)? as f64);
+    let mean = values.iter().sum::<f64>() / n;
+    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom;
+    // The Cornish–Fisher expansion of Student's quantile, as polynomials in Z², each with its divisor.
+    let terms: [(&[f64], f64); 4] = [
+        (&[1.0, 1.0], 4.0),
+        (&[5.0, 16.0, 3.0], 96.0),
+        (&[3.0, 19.0, 17.0, -15.0], 384.0),
+        (&[79.0, 776.0, 1482.0, -1920.0, -945.0], 92_160.0),
+    ];
+    let corrections = terms.iter().zip(1..).map(|((factors, divisor), power)| {
+        factors.iter().fold(0.0, |sum, factor| sum * Z * Z + factor) / divisor / freedom.powi(power)
+    });
+    Some(Interval::new(mean, Z * (1.0 + corrections.sum::<f64>()) * (variance / n).sqrt()))
+}
+
+/// Where `inside` stops holding, on the way from `from`, where it holds, to `to`.
+pub fn edge(mut from: f64, mut to: f64, steps: u32, mut inside: impl FnMut(f64) -> bool) -> f64 {
+    for _ in 0..steps {
+        let middle = f64::midpoint(from, to);
+        *if inside(middle) { &mut from } else { &mut to } = middle;
+    }
+    to
+}
+
+/// The least and the greatest chance behind `hits` in `tries`. Chernoff's bound holds for any count.
+pub fn chance(hits: usize, tries: usize) -> (f64, f64) {
+    let (n, seen) = (tries as f64, hits as f64 / tries.max(1) as f64);
+    let part = |seen: f64, chance: f64| if seen > 0.0 { seen * (seen / chance).ln() } else { 0.0 };
+    let inside = |chance: f64| n * (part(seen, chance) + part(1.0 - seen, 1.0 - chance)) <= -TAIL.ln();
+    (edge(seen, 0.0, 40, inside), edge(seen, 1.0, 40, inside))
 }
 
 /// A line through points, of which up to a quarter may be wild.
@@ -128,8 +171,27 @@ mod tests {
     #[test]
     fn the_median_of_twenty_lies_between_the_third_from_each_end() {
         assert_eq!(median((1..=20).map(f64::from)), Some(Interval::between(3.0, 18.0)));
-        assert_eq!(median([1.0, 2.0, 9.0]), Some(Interval::new(2.0, 7.0)));
-        assert_eq!(median([]), None);
+        assert_eq!(median((1..=FEWEST).map(f64::from)), Some(Interval::between(1.0, 11.0)));
+        assert_eq!(median((1..FEWEST).map(f64::from)), None);
+    }
+
+    /// Tables give Student's quantile as 6.869 for 5 degrees of freedom, and 3.883 for 19.
+    #[test]
+    fn a_mean_has_students_interval() {
+        for (count, quantile) in [(6, 6.869), (20, 3.883)] {
+            let values: Vec<f64> = (0..count).map(|n| if n % 2 == 0 { 1.0 } else { -1.0 }).collect();
+            let found = mean(&values).unwrap().uncertainty * f64::from(count - 1).sqrt();
+            assert!((found / quantile - 1.0).abs() < 0.005, "{found}");
+        }
+        assert_eq!(mean(&[1.0; 5]), None);
+    }
+
+    /// With no hit the bound is exact: (1 − p)¹⁰⁰ = 0.0005.
+    #[test]
+    fn a_chance_is_bounded_even_without_a_hit() {
+        let (none, half) = (chance(0, 100), chance(50, 100));
+        assert!(none.0 == 0.0 && (none.1 - 0.073_192).abs() < 1e-5, "{none:?}");
+        assert!((half.0 + half.1 - 1.0).abs() < 1e-9 && (0.31..0.34).contains(&half.0), "{half:?}");
     }
 
     #[test]

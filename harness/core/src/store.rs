@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::case::Outcome;
-use crate::record::{CaseResult, FORMAT, Run};
+use crate::record::{CaseResult, FORMAT, Run, SkipKind, Verdict};
 use crate::roles::Setup;
 use crate::text::file_name;
 use crate::trials::{Trial, Void};
@@ -156,8 +156,12 @@ impl Store {
                 if self.has_case(&device.name, case) {
                     *case = self.read(&format!("{}/result.json", case_folder(&device.name, case)))?;
                 }
+                if case.verdict == Verdict::Skipped {
+                    case.skip.get_or_insert_with(|| kind_of_skip(&case.reason));
+                }
             }
         }
+        run.find_untested();
         Ok(run)
     }
 
@@ -213,6 +217,17 @@ impl StoredTrials {
                 (format!("{folder}/{kind}-{:02}-{}.pcapng", index + 1, file_name(&capture.port)), capture)
             })
         })
+    }
+}
+
+/// The kind of a skip that was stored without one, as the first release did. Its reason tells.
+fn kind_of_skip(reason: &str) -> SkipKind {
+    if reason.contains("The case is for a") {
+        SkipKind::OtherKind
+    } else if reason.contains("The profile does not claim") || reason.contains("The case needs a profile") {
+        SkipKind::NotClaimed
+    } else {
+        SkipKind::LabLacks
     }
 }
 

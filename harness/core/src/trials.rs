@@ -58,6 +58,11 @@ impl<'a> Trials<'a> {
         Self { bench, overheard, valid: Vec::new(), void: Vec::new(), taken_over: Vec::new(), seconds: 0.0 }
     }
 
+    /// The valid trials so far.
+    pub fn so_far(&self) -> &[Trial] {
+        &self.valid
+    }
+
     /// Runs `plan` until the hosts keep time and the captures lose nothing.
     pub fn run(&mut self, plan: &Plan) -> Result<&Trial, Stop> {
         self.run_unless_void(plan, |_| None)

@@ -1,4 +1,4 @@
-//! Waivers: known failures that do not break CI.
+//! Waivers: known failures, and suites that a lab cannot test, which do not break CI.
 //!
 //! A waiver changes the exit code and nothing that was measured: the verdict stays `fail`.
 
@@ -6,12 +6,12 @@ use toml::de::{DeTable, DeValue};
 use toml::value::Datetime;
 
 use crate::document::{self, FileError, Item, Problem};
-use crate::record::{CaseResult, Run, Verdict, Waiver, WaiverState};
+use crate::record::{CaseResult, Run, Untested, Verdict, Waiver, WaiverState};
 use crate::text::{SMALL, advise, decode, suggest};
 
 /// The newest version of the waivers' format.
 const FORMAT: u32 = 1;
-const KEYS: [&str; 5] = ["case", "device", "variant", "reason", "expires"];
+const KEYS: [&str; 6] = ["case", "untested", "device", "variant", "reason", "expires"];
 
 /// One `[[waiver]]` table.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub struct Entry {
     pub line: usize,
     /// Whole case ids, so that a new failure never hides behind an old waiver.
     pub cases: Vec<String>,
+    /// Suites or filters that may go untested. A failure in one is not waived.
+    pub untested: Vec<String>,
     /// Names of devices; with none, every device.
     pub devices: Vec<String>,
     /// Variants; with none, every variant.
@@ -59,6 +61,12 @@ impl Waivers {
                 let longest = naming.max_by_key(|entry| &entry.expires);
                 case.waiver = longest.map(|entry| entry.on(case.verdict, today));
             }
+            for gap in &mut device.untested {
+                unused.retain(|entry| !entry.accepts(&device.name, gap));
+                let accepting = self.entries.iter().filter(|entry| entry.accepts(&device.name, gap));
+                // A gap counts until its waiver ends, as a failure does.
+                gap.waiver = accepting.max_by_key(|entry| &entry.expires).map(|e| e.on(Verdict::Fail, today));
+            }
         }
         unused
     }
@@ -66,10 +74,15 @@ impl Waivers {
 
 impl Entry {
     fn names(&self, device: &str, case: &CaseResult) -> bool {
-        let covers = |names: &[String], name: &str| names.is_empty() || names.iter().any(|one| one == name);
         self.cases.contains(&case.id)
             && covers(&self.devices, device)
             && covers(&self.variants, &case.variant)
+    }
+
+    fn accepts(&self, device: &str, gap: &Untested) -> bool {
+        let is_it = |name: &String| name.trim_end_matches(':') == gap.name.trim_end_matches(':');
+        let named = self.untested.iter().any(is_it) || gap.cases.iter().all(|id| self.cases.contains(id));
+        named && covers(&self.devices, device)
     }
 
     fn on(&self, verdict: Verdict, today: &str) -> Waiver {
@@ -81,6 +94,10 @@ impl Entry {
         };
         Waiver { state, reason: self.reason.clone(), expires: self.expires.clone() }
     }
+}
+
+fn covers(names: &[String], name: &str) -> bool {
+    names.is_empty() || names.iter().any(|one| one == name)
 }
 
 fn read(text: &str, known: &[&str]) -> Result<Waivers, Problem> {
@@ -112,14 +129,22 @@ fn entry(table: &DeTable<'_>, at: usize, line: usize, known: &[&str]) -> Result<
         table.get(key).ok_or_else(|| (at, format!("this waiver lacks `{key}`; add {key} = {example}")))
     };
     let optional = |key: &str| table.get(key).map_or(Ok(Vec::new()), |item| names(key, item));
-    let case = needed("case", "\"suite::name\"")?;
-    let cases = names("case", case)?;
+    let (cases, untested) = (optional("case")?, optional("untested")?);
+    let place = |key: &str| table.get(key).map_or(at, |item| item.span().start);
+    if untested.is_empty() {
+        needed("case", "\"suite::name\", or untested = \"suite\"")?;
+    }
+    if let Some(name) = untested.iter().find(|name| !known.iter().any(|id| id.contains(name.as_str()))) {
+        let suites = known.iter().filter_map(|id| id.split("::").next());
+        let advice = suggest(name, suites).unwrap_or_else(|| "`rocecheck list` shows them all".into());
+        return Err((place("untested"), format!("there is no suite {name:?}; {advice}")));
+    }
     if let Some(id) = cases.iter().find(|id| !known.contains(&id.as_str())) {
         let whole = known.iter().find(|whole| whole.contains(id.as_str()));
         let advice = suggest(id, known.iter().copied())
             .or_else(|| whole.map(|whole| format!("write whole ids, such as `{whole}`")))
             .unwrap_or_else(|| "`rocecheck list` shows them all".into());
-        return Err((case.span().start, format!("there is no case {id:?}; {advice}")));
+        return Err((place("case"), format!("there is no case {id:?}; {advice}")));
     }
     let reason = needed("reason", "\"why the failure is accepted\"")?;
     let words: Vec<&str> = reason.get_ref().as_str().unwrap_or_default().split_whitespace().collect();
@@ -129,6 +154,7 @@ fn entry(table: &DeTable<'_>, at: usize, line: usize, known: &[&str]) -> Result<
     Ok(Entry {
         line,
         cases,
+        untested,
         devices: optional("device")?,
         variants: optional("variant")?,
         reason: words.join(" "),

@@ -6,10 +6,11 @@ use std::net::Ipv4Addr;
 use rocecheck_core::case::{Case, Extras};
 use rocecheck_core::evidence::{Connection, Endpoint, Evidence};
 use rocecheck_core::lab::{Cable, Device, Instruments, IpVersion, Lab, Plug, Port, Sight};
+use rocecheck_core::needs::Need;
 use rocecheck_core::plan::{Action, End, Flow, Load, Operation, Plan, Transport};
 use rocecheck_core::profile::{Layer, Profile, Source, keys};
-use rocecheck_core::record::{Kind, Level, Provenance, Verdict};
-use rocecheck_core::roles::{self, Need, Setup};
+use rocecheck_core::record::{Kind, Level, Provenance, Skip, SkipKind, Verdict};
+use rocecheck_core::roles::{self, Setup};
 use rocecheck_core::sequencer::{Command, Sequencer};
 use rocecheck_core::testbed::{Bench, Broken};
 use rocecheck_core::units::{BitRate, Time};
@@ -54,6 +55,7 @@ fn lab() -> Lab {
         facts: BTreeMap::new(),
         profile: "lossless".into(),
         configuration: Layer::new(),
+        expected: Layer::new(),
         counters: Vec::new(),
         counter_age: Time::ZERO,
     };
@@ -70,7 +72,7 @@ fn lab() -> Lab {
     }
 }
 
-fn bind(needs: &[Need], ip: IpVersion) -> Result<Setup, String> {
+fn bind(needs: &[Need], ip: IpVersion) -> Result<Setup, Skip> {
     let (lab, profile) =
         (lab(), Profile::resolve(&Source::built_in("lossless").unwrap(), &Layer::new()).unwrap());
     roles::bind(&lab, &lab.devices[0], &profile, needs, ip)
@@ -83,13 +85,14 @@ fn the_nic_sends_and_its_peer_receives() {
 }
 
 #[rstest]
-#[case(&[Need::Claim(keys::WATCHDOG), Need::Is(Kind::Switch)], "The case is for a switch, and this is a NIC.")]
-#[case(&[Need::Claim(keys::ETS)], "The profile does not claim this feature; `ets.claimed = true` in a profile would.")]
-#[case(&[Need::Value(keys::KMIN.name)], "The case needs a profile with a value for `ecn.kmin`.")]
-#[case(&[Need::BehindSwitch], "The lab lacks a port of the NIC on a switch.")]
-#[case(&[Need::Phantoms(1)], "The lab lacks a phantom peer's address, and ipv6 addresses.")]
-fn a_skip_says_what_is_missing(#[case] needs: &[Need], #[case] reason: &str) {
-    assert_eq!(bind(needs, IpVersion::Ipv6).unwrap_err(), reason);
+#[case(&[Need::Claim(keys::WATCHDOG), Need::Is(Kind::Switch)], SkipKind::OtherKind, "The case is for a switch, and this is a NIC.")]
+#[case(&[Need::Claim(keys::ETS)], SkipKind::NotClaimed, "The profile does not claim this feature; `ets.claimed = true` in a profile would.")]
+#[case(&[Need::Value(keys::KMIN.name)], SkipKind::LabLacks, "Neither the device nor its profile gives a value for `ecn.kmin`. Add it")]
+#[case(&[Need::BehindSwitch], SkipKind::LabLacks, "The lab lacks a port of the NIC on a switch, and ipv6 addresses. Cable")]
+#[case(&[Need::Phantoms(1)], SkipKind::LabLacks, "The lab lacks a phantom peer's address, and ipv6 addresses. Give")]
+fn a_skip_says_what_is_missing(#[case] needs: &[Need], #[case] kind: SkipKind, #[case] reason: &str) {
+    let skip = bind(needs, IpVersion::Ipv6).unwrap_err();
+    assert!(skip.kind == kind && skip.reason.starts_with(reason), "{skip:?}");
 }
 
 /// Polls at each of `times`, in microseconds, with a completion first at those in `completions`.

@@ -8,7 +8,8 @@ use rocecheck_core::record::Kind;
 
 use crate::snapshot::{Lane, Metric, PortState, Qos, Reading, USUAL_CNP_DSCP, USUAL_DSCP, USUAL_PRIORITY};
 
-/// The settings of `port` that a profile can hold. What was not read is left out.
+/// The settings of `port` under a profile's keys. What was not read is left out. A value that no profile can
+/// hold stays, for the profile to name.
 /// `dscp` is that of its lossless traffic, if a lab names it.
 pub fn configuration(port: &PortState, kind: Kind, dscp: Option<u8>) -> Layer {
     let qos = &port.qos;
@@ -39,7 +40,6 @@ pub fn configuration(port: &PortState, kind: Kind, dscp: Option<u8>) -> Layer {
 
     let mut layer = out.0;
     layer.extend(qos.parameters.clone());
-    layer.retain(|name, value| keys::find(name).is_some_and(|key| key.shape.accepts(value)));
     layer
 }
 
@@ -151,11 +151,8 @@ impl Settings {
         if !apart(lossless, lossy) {
             return;
         }
-        let share = Value::Number(ours / (ours + theirs));
-        if keys::find(keys::ETS_SHARE.name).is_some_and(|key| key.shape.accepts(&share)) {
-            self.flag(keys::ETS.name, Some(true));
-            self.put(keys::ETS_SHARE.name, Some(share));
-        }
+        self.flag(keys::ETS.name, Some(true));
+        self.number(keys::ETS_SHARE.name, Some(ours / (ours + theirs)));
         let cnp = qos.priority_of_cnps(qos.cnp_dscp.unwrap_or(USUAL_CNP_DSCP));
         self.flag(keys::STRICT_CNP.name, cnp.and_then(|cnp| qos.lanes.get(&cnp)?.strict));
     }
@@ -165,8 +162,7 @@ impl Settings {
         let lane = qos.lanes.get(&lossless).unwrap_or(&unread);
         self.number(keys::XOFF.name, lane.xoff);
         self.flag(keys::ECN.name, lane.ecn);
-        // Crossed thresholds are for `lint` to report. No profile can hold them.
-        if lane.ecn != Some(false) && lane.kmin.zip(lane.kmax).is_none_or(|(kmin, kmax)| kmin <= kmax) {
+        if lane.ecn != Some(false) {
             self.number(keys::KMIN.name, lane.kmin);
             self.number(keys::KMAX.name, lane.kmax);
             self.number(keys::PMAX.name, lane.pmax);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use rocecheck_core::advice::{Finding, Severity};
-use rocecheck_core::profile::write_layer;
+use rocecheck_core::profile::{refusals, write_layer};
 use rocecheck_core::text::printable;
 use rocecheck_core::units::BitRate;
 use rocecheck_core::way::Way;
@@ -162,7 +162,12 @@ fn port_table(entry: &Entry<'_>, knowledge: &Knowledge) -> String {
     ];
     text.extend(lines.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", quoted(&value?)))));
     text += "phantoms = [] # Two unused addresses of its subnet unlock the CNP and transport cases of its peer.\n";
-    let settings = write_layer(&rack::configuration(entry.port, entry.state, None));
+    let mut settings = rack::configuration(entry.port, entry.state, None);
+    for (key, why) in refusals(&settings) {
+        text += &(printable(&format!("# Its {key} is left out: it is {why}.")) + "\n");
+        settings.remove(&key);
+    }
+    let settings = write_layer(&settings);
     if !settings.is_empty() {
         text += "\n# Today's settings. The NIC is judged by them from now on, so an upgrade that resets one fails.\n";
         text += &format!("[port.expect]\n{settings}");

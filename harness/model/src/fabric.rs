@@ -35,17 +35,34 @@ struct End {
     delay: Time,
     /// When its transmitter is next looked at.
     wake: Time,
-    /// The frames on their way to it.
-    incoming: VecDeque<Frame>,
+    /// The frames on their way to it, each with the time of its arrival.
+    incoming: VecDeque<(Time, Frame)>,
     /// What they pass through, if that spoils some.
     fibre: Option<Box<Fibre>>,
 }
 
+/// A frame's arrival at an end, or a look at its transmitter. It is one number, which is quick to sort.
+///
 /// Arrivals sort first, so that a pause which arrives as a frame would start still stops it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    Arrive(u16),
-    Wake(u16),
+struct Event(i128);
+
+impl Event {
+    fn of(at: Time, wakes: bool, end: usize) -> Reverse<Self> {
+        Reverse(Self(i128::from(at.0) << 64 | i128::from(wakes) << 32 | end as i128))
+    }
+
+    fn at(self) -> Time {
+        Time((self.0 >> 64) as i64)
+    }
+
+    fn wakes(self) -> bool {
+        self.0 >> 32 & 1 == 1
+    }
+
+    fn end(self) -> usize {
+        self.0 as u32 as usize
+    }
 }
 
 /// The reference NICs and switches of one lab. A host's port is named by its place in the lab.
@@ -54,9 +71,11 @@ pub struct Fabric {
     nics: Vec<(Nic, usize)>,
     switches: Vec<(Switch, Vec<usize>)>,
     ends: Vec<End>,
-    events: BinaryHeap<Reverse<(Time, Event)>>,
+    events: BinaryHeap<Reverse<Event>>,
     /// The device's ports, each under the name that its counters get.
     observed: Vec<(String, Owner)>,
+    /// The unreliable messages that have just left their NICs: the lab's port, and the QP.
+    pub(crate) sent: VecDeque<(usize, u32)>,
 }
 
 impl Fabric {
@@ -120,9 +139,18 @@ impl Fabric {
             })
         };
         let ends = owners.into_iter().enumerate().map(end).collect::<Option<_>>()?;
-        let mut fabric = Self { nics, switches, ends, events: BinaryHeap::new(), observed };
+        let mut fabric =
+            Self { nics, switches, ends, events: BinaryHeap::new(), observed, sent: VecDeque::new() };
         (0..plugs.len()).for_each(|end| fabric.serve(Time::ZERO, end));
         Some(fabric)
+    }
+
+    /// Takes over the watchdogs that were still fired when the trial on `earlier` ended, after `length`.
+    pub(crate) fn follow(&mut self, earlier: &Self, length: Time) {
+        for ((switch, _), (old, _)) in self.switches.iter_mut().zip(&earlier.switches) {
+            switch.follow(old, length);
+        }
+        (0..self.ends.len()).for_each(|end| self.serve(Time::ZERO, end));
     }
 
     /// Tells the NIC of `port` about one of its QPs.
@@ -149,24 +177,24 @@ impl Fabric {
 
     /// The time of the next event.
     pub fn deadline(&self) -> Time {
-        self.events.peek().map_or(Time::NEVER, |next| next.0.0)
+        self.events.peek().map_or(Time::NEVER, |next| next.0.at())
     }
 
     /// Works off the next event. Gives the frame that a host receives in it, with the port.
     pub fn step(&mut self) -> Option<(usize, Frame)> {
-        let Reverse((now, event)) = self.events.pop()?;
-        match event {
-            Event::Wake(end) => {
-                let end = usize::from(end);
+        let Reverse(event) = self.events.pop()?;
+        let (now, end) = (event.at(), event.end());
+        match event.wakes() {
+            true => {
                 if self.ends[end].wake == now {
                     self.ends[end].wake = Time::NEVER;
                     self.serve(now, end);
                 }
                 None
             }
-            Event::Arrive(end) => {
-                let end = usize::from(end);
-                let frame = self.ends[end].incoming.pop_front()?;
+            false => {
+                let (_, frame) = self.ends[end].incoming.pop_front()?;
+                self.events.extend(self.ends[end].incoming.front().map(|next| Event::of(next.0, false, end)));
                 if self.ends[end].fibre.is_some() && !self.survives(end, frame.len) {
                     return None;
                 }
@@ -234,7 +262,7 @@ impl Fabric {
         let wake = next.map(|frame| self.start(now, end, frame)).unwrap_or_else(|later| later);
         if wake < self.ends[end].wake {
             self.ends[end].wake = wake;
-            self.events.push(Reverse((wake, Event::Wake(end as u16))));
+            self.events.push(Event::of(wake, true, end));
         }
         if let Owner::Switch(switch, _) = owner {
             self.serve_touched(now, switch);
@@ -242,12 +270,20 @@ impl Fabric {
     }
 
     /// Puts a frame on the cable, and says when its last bit has left.
-    fn start(&mut self, now: Time, end: usize, frame: Frame) -> Time {
+    fn start(&mut self, now: Time, end: usize, mut frame: Frame) -> Time {
+        if let (Some(qp), Owner::Nic(port)) = (frame.completes.take(), self.ends[end].owner) {
+            self.sent.push_back((port, qp));
+        }
         let port = self.port(self.ends[end].owner);
         port.busy_until = now + port.link.speed.frame_time(frame.len);
         let sent = port.busy_until;
-        self.events.push(Reverse((sent + self.ends[end].delay, Event::Arrive(end as u16 ^ 1))));
-        self.ends[end ^ 1].incoming.push_back(frame);
+        let arrives = sent + self.ends[end].delay;
+        let incoming = &mut self.ends[end ^ 1].incoming;
+        // Only the first frame on a cable is among the events, which keeps those few.
+        if incoming.is_empty() {
+            self.events.push(Event::of(arrives, false, end ^ 1));
+        }
+        incoming.push_back((arrives, frame));
         sent
     }
 

@@ -1,5 +1,6 @@
 //! A frame on its way through the fabric.
 
+use rocecheck_core::units::Time;
 use rocecheck_frames::roce::{self, Packet};
 
 /// An Ethernet frame without its FCS. A payload that nobody will read may be left out.
@@ -9,11 +10,15 @@ pub struct Frame {
     pub bytes: Vec<u8>,
     /// Its whole length.
     pub len: usize,
+    /// The QP, by its place in the plan, whose unreliable message is complete once the NIC has sent this.
+    pub(crate) completes: Option<u32>,
+    /// For a PFC frame of a long storm: the frames like it that it also stands for, and the time until the last.
+    pub(crate) renewals: (u32, Time),
 }
 
 impl From<Vec<u8>> for Frame {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { len: bytes.len(), bytes }
+        Self { len: bytes.len(), bytes, completes: None, renewals: (0, Time::ZERO) }
     }
 }
 

@@ -38,6 +38,8 @@ pub(crate) struct RateSettings {
     pub law: Law,
     /// The share left by a cut while α is 1.
     pub first_cut: f64,
+    /// The share of the line's rate to which the first CNP sets the target. The first cut includes it.
+    pub first_target: f64,
     pub gain: f64,
     pub alpha_timer: Time,
     pub rate_timer: Time,
@@ -64,6 +66,16 @@ pub(crate) struct BufferSettings {
     pub kmin: f64,
     pub kmax: f64,
     pub pmax: f64,
+    /// The weight of the present depth in the average that marks follow.
+    pub weight: f64,
+}
+
+impl BufferSettings {
+    /// Moves Xoff, and Xon with it. One port may have half of the pool.
+    pub(crate) fn set_xoff(&mut self, xoff: f64) {
+        self.hysteresis *= xoff / self.xoff;
+        (self.xoff, self.pool) = (xoff, self.pool.max(2.1 * xoff));
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,6 +102,9 @@ pub(crate) struct Settings {
     pub speaks_dcbx: bool,
     /// The share of the link's rate that the host can supply.
     pub host_share: f64,
+    /// The largest RoCE payload, and the longest that a host takes to get a frame out.
+    pub mtu: u32,
+    pub latency: Time,
     pub stall_timeout: Time,
     /// The class of the connections that it initiates through RDMA CM.
     pub cm_tos: TrafficClass,
@@ -126,6 +141,8 @@ impl Settings {
             weights: (70.0, 30.0),
             speaks_dcbx: true,
             host_share: 1.0,
+            mtu: 4096,
+            latency: Time::us(3),
             stall_timeout: detection,
             cm_tos: Behaviour::CM_TOS,
             cnp_dscp: CNP_DSCP,
@@ -135,6 +152,7 @@ impl Settings {
             rate: RateSettings {
                 law: Law::Paper,
                 first_cut: 0.5,
+                first_target: 1.0,
                 gain: 1.0 / 256.0,
                 alpha_timer: timer(55),
                 rate_timer: timer(55),
@@ -156,6 +174,7 @@ impl Settings {
                 kmin,
                 kmax,
                 pmax,
+                weight: 1.0,
             },
             watchdog: WatchdogSettings {
                 detection,
@@ -164,6 +183,24 @@ impl Settings {
                 drops: true,
             },
         }
+    }
+
+    /// Raises the headroom to what smallest frames need at `speed`, as a switch's own formula would.
+    pub(crate) fn size_headroom(&mut self, speed: BitRate) {
+        let response = f64::from(self.allowed_response(speed)) * 64.0;
+        let (cable, frames) = (speed.0 as f64 / 8.0 * 400e-9, 4.0 * f64::from(self.mtu));
+        let waste = (self.buffer.cell / 84.0).max(2.0);
+        self.buffer.headroom = self.buffer.headroom.max((response + cable + frames) * waste);
+    }
+
+    /// Quanta that cover the standard's response bound at `speed`.
+    fn allowed_response(&self, speed: BitRate) -> u16 {
+        self.response_bound.unwrap_or((speed.0 as f64 * 2.3e-9).max(400.0) as u16)
+    }
+
+    /// The longest time from a mark to its CNP that the NIC admits to, as a tester sees it.
+    pub(crate) fn cnp_latency(&self) -> Time {
+        (self.cnp_interval / 5).max(Time::us(7) + self.latency)
     }
 
     pub(crate) fn has(&self, flaw: Flaw) -> bool {
@@ -211,7 +248,7 @@ impl Settings {
 
     fn nic_configuration(&self) -> Layer {
         let rate = &self.rate;
-        let mut layer = Layer::from([
+        Layer::from([
             // The threshold of the switch that its second port is cabled to.
             keys::XOFF.set(self.buffer.xoff),
             keys::STALL_TIMEOUT.set(self.stall_timeout),
@@ -219,7 +256,9 @@ impl Settings {
             keys::CNP.set(true),
             keys::CNP_INTERVAL.set(self.cnp_interval),
             keys::CNP_SCOPE.set(if self.cnp_scope == Scope::Qp { "qp" } else { "port" }.into()),
-            keys::CNP_LATENCY.set((self.cnp_interval / 5).max(Time::us(10))),
+            keys::CNP_LATENCY.set(self.cnp_latency()),
+            keys::PACKET_SPRAYING.set(self.has(Flaw::SourcePortWanders)),
+            keys::OUT_OF_ORDER.set(self.has(Flaw::PlacesOutOfOrder)),
             keys::DCQCN.set(true),
             keys::DCQCN_LAW.set(if rate.law == Law::Paper { "paper" } else { "nvidia" }.into()),
             keys::FIRST_CUT.set(rate.first_cut),
@@ -227,9 +266,11 @@ impl Settings {
             keys::GAIN.set(rate.gain),
             keys::ALPHA_TIMER.set(rate.alpha_timer),
             keys::MIN_RATE.set(rate.min_rate),
-        ]);
-        layer.extend(rate.byte_counter.map(|bytes| keys::BYTE_COUNTER.set(bytes)));
-        layer
+            keys::FIRST_TARGET.set(rate.first_target),
+            keys::MONITOR_PERIOD.set(rate.monitor_period),
+            keys::BYTE_COUNTER.set(rate.byte_counter.unwrap_or(0.0)),
+            keys::RATE_SCOPE.set(if self.has(Flaw::SharesRateLimiter) { "address" } else { "qp" }.into()),
+        ])
     }
 
     fn switch_configuration(&self) -> Layer {
@@ -245,6 +286,7 @@ impl Settings {
             keys::KMIN.set(buffer.kmin),
             keys::KMAX.set(buffer.kmax),
             keys::PMAX.set(buffer.pmax),
+            keys::WEIGHT.set(buffer.weight),
             keys::MARKS_LOSSY.set(false),
             keys::WATCHDOG.set(true),
             keys::WATCHDOG_ACTION.set(if watchdog.drops { "drop" } else { "forward" }.into()),

@@ -13,7 +13,7 @@ use rocecheck_core::units::Time;
 use crate::Random;
 use crate::fabric::Fabric;
 use crate::fibre::Fibre;
-use crate::flaw::Flaws;
+use crate::flaw::{Flaw, Flaws};
 use crate::host::{FIRST_QP, Host, Stage};
 use crate::observe::{self, DimEnd, Observed};
 use crate::reference::{Behaviour, Site};
@@ -53,7 +53,9 @@ pub struct ModelTestbed {
 impl ModelTestbed {
     /// The two reference devices, behaving as given.
     pub fn new(behaviour: Behaviour, seed: u64) -> Self {
-        Self { lab: behaviour.lab(&SITE), behaviour, seed }
+        let mut site = SITE;
+        (site.mtu, site.instruments.latency) = (behaviour.nic.mtu, behaviour.nic.latency);
+        Self { lab: behaviour.lab(&site), behaviour, seed }
     }
 
     /// Runs `plan` on the whole lab, and reads every port at each of two times.
@@ -63,8 +65,12 @@ impl ModelTestbed {
         dim: &[DimEnd],
         times: [Time; 2],
     ) -> Result<[Vec<Observed>; 2], Broken> {
-        let mut bench =
-            ModelBench { testbed: self, lab: self.lab.clone(), seeds: TrialSeeds::new(self.seed) };
+        let mut bench = ModelBench {
+            testbed: self,
+            lab: self.lab.clone(),
+            seeds: TrialSeeds::new(self.seed),
+            last: None,
+        };
         let observed = bench.play(plan, |mut trial, random| {
             for &DimEnd { end, power } in dim {
                 trial.fabric.dim(end, Fibre::new(power, random.random()))?;
@@ -92,6 +98,7 @@ impl Testbed for ModelTestbed {
             testbed: self,
             lab: self.lab.around(device),
             seeds: TrialSeeds::new(self.seed),
+            last: None,
         }))
     }
 }
@@ -130,10 +137,12 @@ struct ModelBench<'a> {
     testbed: &'a ModelTestbed,
     lab: Lab,
     seeds: TrialSeeds,
+    /// The devices as the case's previous trial left them, and its length.
+    last: Option<(Fabric, Time)>,
 }
 
 impl ModelBench<'_> {
-    /// Sets `plan` up on fresh devices, and hands it to `script` to run.
+    /// Sets `plan` up on devices that are fresh but for their fired watchdogs, and hands it to `script` to run.
     fn play<T>(
         &mut self,
         plan: &Plan,
@@ -145,8 +154,15 @@ impl ModelBench<'_> {
         let plan = &self.with_cm_classes(plan);
         let mut fabric =
             Fabric::new(&self.lab, &self.testbed.behaviour, random.random()).ok_or_else(misfit)?;
+        self.last.take().into_iter().for_each(|(earlier, length)| fabric.follow(&earlier, length));
         let (connections, flaws) = (self.connections(plan).ok_or_else(misfit)?, self.transport_flaws());
-        let stage = Stage { lab: &self.lab, plan, connections: &connections, flaws: &flaws };
+        let stage = Stage {
+            lab: &self.lab,
+            plan,
+            connections: &connections,
+            flaws: &flaws,
+            pause: self.sure_pause(),
+        };
         let names: BTreeSet<&str> = self.lab.ports.iter().map(|port| port.host.as_str()).collect();
         let host_of: Vec<usize> =
             self.lab.ports.iter().map(|port| names.range(..port.host.as_str()).count()).collect();
@@ -184,6 +200,15 @@ impl ModelBench<'_> {
         plan
     }
 
+    fn sure_pause(&self) -> Time {
+        let Behaviour { nic, switch, .. } = &self.testbed.behaviour;
+        let per_frame = [Flaw::TimersAdd, Flaw::IgnoresRefresh, Flaw::QuantaLoseTopBit, Flaw::WatchdogFlaps];
+        let sound = per_frame.into_iter().all(|flaw| !nic.has(flaw) && !switch.has(flaw));
+        let longest =
+            self.lab.cables.iter().map(|cable| cable.speed.pause_time(u16::MAX)).min().filter(|_| sound);
+        longest.unwrap_or_default().scaled(nic.pause_scale.min(switch.pause_scale))
+    }
+
     fn transport_flaws(&self) -> Vec<Flaws> {
         let tested = |name| self.lab.devices.iter().any(|device| device.parts.contains(name));
         let flaws = self.testbed.behaviour.nic.flaws;
@@ -198,11 +223,12 @@ impl Bench for ModelBench<'_> {
 
     fn begin_case(&mut self) {
         self.seeds.begin_case();
+        self.last = None;
     }
 
     fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
         let end = plan.duration + self.lab.skew;
-        self.play(plan, |mut trial, random| {
+        let (evidence, fabric) = self.play(plan, |mut trial, random| {
             // The counters that are read at the end were cached some time before it.
             let before = trial.fabric.counters(Time::ZERO);
             let cached = (plan.duration - SITE.counter_age.scaled(random.random())).max(Time::ZERO);
@@ -213,8 +239,10 @@ impl Bench for ModelBench<'_> {
             let mut evidence =
                 Evidence { counters: plan.reads_counters.then_some([before, after]), ..Evidence::default() };
             trial.hosts.into_iter().for_each(|host| evidence.merge(host.finish()));
-            evidence
-        })
+            (evidence, trial.fabric)
+        })?;
+        self.last = Some((fabric, end));
+        Ok(evidence)
     }
 }
 
@@ -242,6 +270,10 @@ impl Trial<'_> {
                 hosts[host].receive(wire_due, port, &frame, fabric);
             }
             deadlines[host] = hosts[host].deadline();
+            while let Some((port, qp)) = fabric.sent.pop_front() {
+                hosts[host_of[port]].complete(wire_due.min(host_due), qp as usize);
+                deadlines[host_of[port]] = hosts[host_of[port]].deadline();
+            }
         }
     }
 }

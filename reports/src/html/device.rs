@@ -8,7 +8,7 @@ use rocecheck_core::units::Unit;
 use super::gauge::Gauge;
 use super::{Banner, links, sign};
 use crate::chart::Chart;
-use crate::digest::{self, Group, Named};
+use crate::digest::{self, Group, Named, Standing};
 
 /// Points drawn on one page. Each takes at most 12 bytes, which leaves half of 2 MB for the rest.
 const MOST_POINTS: usize = 80_000;
@@ -117,6 +117,10 @@ fn banner(device: &DeviceResult) -> Banner {
         Verdict::Pass => "Every case that ran passed.".into(),
         Verdict::Skipped => "No case ran, so this report says nothing about how the device behaves.".into(),
     };
+    if !device.untested.is_empty() {
+        let names: Vec<&str> = device.untested.iter().map(|gap| gap.name.as_str()).collect();
+        explanation += &format!(" The lab could not test {}.", names.join(", "));
+    }
     explanation += &super::waiver_sentence([device]);
     if ran > 0 && skipped > 0 {
         explanation += &format!(" The verdict does not cover the {} skipped.", plural(skipped, "case"));
@@ -124,7 +128,8 @@ fn banner(device: &DeviceResult) -> Banner {
     let tally = digest::tally(|verdict| device.count(verdict));
     let counts =
         tally.into_iter().map(|(verdict, count)| (verdict, digest::counted(verdict, count))).collect();
-    Banner { verdict, headline: digest::headline(verdict).into(), explanation, counts }
+    let standing = Standing::of(device);
+    Banner { verdict: standing.looks(), headline: standing.headline().into(), explanation, counts }
 }
 
 /// The greatest length to which `lengths` can be cut so that their sum stays within `budget`.

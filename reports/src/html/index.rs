@@ -7,7 +7,7 @@ use rocecheck_core::record::{DeviceResult, Run, Verdict};
 use rocecheck_core::text::plural;
 
 use super::{Banner, links, sign};
-use crate::digest::{self, Named};
+use crate::digest::{self, Named, Standing};
 
 #[derive(Template)]
 #[template(path = "index.html")]
@@ -36,6 +36,8 @@ struct Cell<'a> {
     worst: Option<Worst>,
     /// How many of its failures are waived.
     waived: usize,
+    /// Whether the lab could run no case of the suite, though the device claims it.
+    untested: bool,
     /// Whether most of the device's peers agree on another outcome.
     odd: bool,
 }
@@ -61,7 +63,7 @@ pub fn index_page(run: &Run) -> askama::Result<String> {
     }
     let odd: Vec<_> = rows.iter().map(|row| odd_facts(row, &rows)).collect();
     rows.iter_mut().zip(odd).for_each(|(row, odd)| row.odd_facts = odd);
-    rows.sort_by_key(|row| (row.device.verdict().min(Verdict::Pass), row.oddities().is_empty()));
+    rows.sort_by_key(|row| (Standing::of(row.device).min(Standing::Passed), row.oddities().is_empty()));
     IndexPage { run, banner: banner(run), suites, rows }.render()
 }
 
@@ -88,7 +90,7 @@ impl<'a> Row<'a> {
         Self {
             device,
             link: links::page(device),
-            cells: suites.iter().map(|suite| Cell::new(suite, &cases)).collect(),
+            cells: suites.iter().map(|suite| Cell::new(suite, &cases, device)).collect(),
             odd_facts: Vec::new(),
         }
     }
@@ -106,7 +108,7 @@ impl<'a> Row<'a> {
 }
 
 impl<'a> Cell<'a> {
-    fn new(suite: &'a str, all: &[Named<'a>]) -> Self {
+    fn new(suite: &'a str, all: &[Named<'a>], device: &DeviceResult) -> Self {
         let cases: Vec<_> = all.iter().filter(|named| named.case.suite() == suite).collect();
         let mut outcome = BTreeMap::new();
         for Named { case, .. } in &cases {
@@ -119,7 +121,8 @@ impl<'a> Cell<'a> {
             Worst { verdict, share: format!("{count} of {}", cases.len()), anchor: links::anchor(first) }
         });
         let waived = cases.iter().filter(|named| named.case.is_waived()).count();
-        Self { suite, outcome, worst, waived, odd: false }
+        let untested = device.untested.iter().any(|gap| gap.name == suite);
+        Self { suite, outcome, worst, waived, untested, odd: false }
     }
 }
 
@@ -147,16 +150,17 @@ fn odd_facts(row: &Row<'_>, rows: &[Row<'_>]) -> Vec<String> {
 
 fn banner(run: &Run) -> Banner {
     let total = run.devices.len();
-    let tally =
-        digest::tally(|verdict| run.devices.iter().filter(|device| device.verdict() == verdict).count());
-    let (verdict, count) = tally.first().copied().unwrap_or((Verdict::Skipped, 0));
+    let mut tally: BTreeMap<Standing, usize> = BTreeMap::new();
+    run.devices.iter().for_each(|device| *tally.entry(Standing::of(device)).or_default() += 1);
+    let (&worst, count) = tally.first_key_value().unwrap_or((&Standing::NotTested, &0));
     let share = format!("{count} of {}", plural(total, "device"));
-    let headline = match verdict {
-        Verdict::Fail => format!("{share} failed"),
-        Verdict::Error => format!("{share} met an error"),
-        Verdict::Inconclusive => format!("{share} could not be decided"),
-        Verdict::Pass => format!("{share} passed"),
-        Verdict::Skipped => "Nothing was tested".into(),
+    let headline = match worst {
+        Standing::Failed => format!("{share} failed"),
+        Standing::Error => format!("{share} met an error"),
+        Standing::Inconclusive => format!("{share} could not be decided"),
+        Standing::Incomplete => format!("{share} could not be tested in full"),
+        Standing::Passed => format!("{share} passed"),
+        Standing::NotTested => "Nothing was tested".into(),
     };
 
     let ran = run.devices.iter().flat_map(|device| &device.cases).filter(|case| case.ran()).count();
@@ -168,7 +172,8 @@ fn banner(run: &Run) -> Banner {
         explanation +=
             &format!(" Results on the {} certify no hardware.", plural(emulated, "emulated device"));
     }
-    let words = |verdict, count| format!("{}: {}", digest::headline(verdict), plural(count, "device"));
-    let counts = tally.into_iter().map(|(verdict, count)| (verdict, words(verdict, count))).collect();
-    Banner { verdict, headline, explanation, counts }
+    let words = |standing: Standing, count| format!("{}: {}", standing.headline(), plural(count, "device"));
+    let counts =
+        tally.into_iter().map(|(standing, count)| (standing.looks(), words(standing, count))).collect();
+    Banner { verdict: worst.looks(), headline, explanation, counts }
 }

@@ -128,6 +128,7 @@ mod tests {
             variant: String::new(),
             verdict,
             reason: reason.into(),
+            skip: None,
             requirement: String::new(),
             source: String::new(),
             level: Level::Standard,

@@ -59,6 +59,10 @@ fn device_summary(device: &DeviceResult, terminal: Terminal) -> String {
             out += &paragraph(&group_line(word, &group), "  ", &style_of(verdict), terminal);
         }
     }
+    for gap in &device.untested {
+        let line = format!("INCOMPLETE. {}", digest::untested_text(gap));
+        out += &paragraph(&line, "  ", &style_of(Verdict::Inconclusive), terminal);
+    }
     for (named, waiver) in digest::waived(device) {
         let line = format!("Waiver of {}. {}", named.name, digest::waiver_text(waiver));
         out += &paragraph(&line, "  ", &Style::new().yellow(), terminal);
@@ -85,6 +89,15 @@ fn count_line(subject: &str, devices: &[DeviceResult], terminal: Terminal) -> St
     if worst == Verdict::Skipped {
         counts.insert(0, "NOTHING WAS TESTED".into());
         style = Style::new().bold();
+    }
+    let incomplete = devices.iter().filter(|device| !device.untested.is_empty()).count();
+    if incomplete > 0 {
+        counts.push(if devices.len() == 1 {
+            "INCOMPLETE".into()
+        } else {
+            plural(incomplete, "device") + " INCOMPLETE"
+        });
+        style = style_of(worst.min(Verdict::Inconclusive)).bold();
     }
     paragraph(&format!("{subject}: {}", counts.join(", ")), "  ", &style, terminal)
 }

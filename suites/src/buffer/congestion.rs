@@ -6,11 +6,11 @@ pub(super) const INCAST_LOSSLESS: Case = Case {
     id: "buffer::incast_lossless",
     requirement: "When many senders overload one receiver, the lossless priority loses nothing.",
     source: (Level::VendorPractice, "The purpose of a lossless priority"),
-    method: "Every sender posts three times Xoff in datagrams at once. All must arrive, and some sender \
-             must be paused.",
+    method: "Every sender posts three times Xoff in datagrams at once; if the hosts are too slow to overload the link so, \
+             the receiver holds the queue. All must arrive, and some sender must be paused.",
     advice: "Check the headroom, and that no drop policy or egress limit applies to the lossless queue.",
-    needs: &[SWITCH, PFC, XOFF, Need::Senders(2), Need::Oversubscription, Need::SendersSee],
-    extras: Extras::NONE,
+    needs: &[SWITCH, PFC, XOFF, PAUSABLE, Need::Senders(2), Need::Oversubscription, Need::SendersSee],
+    extras: Extras::NONE.revised(2),
     experiment: pauses::provoke,
     judge: |setup, trials, findings| {
         let ([trial], priority) = (exactly(trials)?, setup.value(keys::PRIORITY)?);
@@ -22,6 +22,19 @@ pub(super) const INCAST_LOSSLESS: Case = Case {
             paused > 0,
             "No sender was paused, so the buffer may never have filled. Use faster senders.",
         )?;
+        // In a held queue every datagram waits, and its delay says nothing of the depth.
+        let depths = (0..trial.plan.flows.len()).flat_map(|flow| fill::depths_by_delay(setup, trial, flow));
+        let taken = |flow| fill::taken(setup, trial, flow, 1).unwrap_or(trial.plan.flows[flow].load.count);
+        let deepest = match trial.plan.steps.is_empty() {
+            true => depths.fold(0.0, f64::max),
+            false => {
+                f64::from((0..trial.plan.flows.len()).map(taken).sum::<u32>()) * fill::datagram_room(setup)
+            }
+        };
+        if setup.profile.get(keys::KMAX).is_some_and(|kmax| deepest < 1.1 * kmax) {
+            findings
+                .out_of_reach("a drop above Kmax, as the senders were paused before the queue was so deep");
+        }
         Ok(format!("{paused} senders were paused, and all {sent} datagrams arrived."))
     },
 };
@@ -37,11 +50,12 @@ pub(super) const EVERY_CLASS_PAUSES: Case = Case {
         SWITCH,
         PFC,
         XOFF,
-        Need::Value(keys::SECOND_DSCP.name),
-        Need::Value(keys::SECOND_PRIORITY.name),
+        Need::Feature(keys::SECOND_DSCP.name),
+        Need::Feature(keys::SECOND_PRIORITY.name),
+        PAUSABLE,
         Need::SendersSee,
     ],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let (classes, count) = (setup.lossless_classes()?, fill::beyond_xoff(setup)?);
         let release = setup.settle() + fill::time_for(setup, 2 * count);
@@ -81,7 +95,7 @@ pub(super) const LOSSY_NEVER_PAUSES: Case = Case {
     id: "buffer::lossy_never_pauses",
     requirement: "A congested lossy priority drops, and never sends PFC.",
     source: (Level::Configuration, "qos.lossy_priority"),
-    method: "All senders overload the receiver on the lossy priority until datagrams are lost, and capture the switch's \
+    method: "All senders overload the receiver on the lossy priority until messages are lost, and capture the switch's \
              PFC frames. An overload of the lossless priority is the control.",
     advice: "Check that the lossy priority's group has a lossy buffer profile.",
     needs: &[
@@ -89,14 +103,16 @@ pub(super) const LOSSY_NEVER_PAUSES: Case = Case {
         PFC,
         XOFF,
         Need::Value(keys::LOSSY_LIMIT.name),
+        PAUSABLE,
         Need::Senders(2),
         Need::Oversubscription,
         Need::SendersSee,
     ],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let count = fill::datagrams_in(setup, 2.5 * setup.value(keys::LOSSY_LIMIT)?);
-        let mut plan = fill::incast(setup, setup.lossy_class(Ecn::NotEct)?, count);
+        // A switch that pauses instead would do so at Xoff.
+        let bytes = 2.5 * setup.value(keys::LOSSY_LIMIT)?.max(setup.value(keys::XOFF)?);
+        let mut plan = fill::overload(setup, setup.value(keys::LOSSY_DSCP)?, bytes)?;
         setup.senders().for_each(|sender| tap_control(&mut plan, sender));
         trials.run(&plan)?;
         pauses::provoke(setup, trials)
@@ -116,6 +132,6 @@ pub(super) const LOSSY_NEVER_PAUSES: Case = Case {
         let (sent, lost) = trial.sent_and_lost()?;
         require(lost > 0, "Nothing was lost, so the lossy queue may never have filled. Use faster senders.")?;
         pauses::require_seen(setup, control)?;
-        Ok(format!("The lossy queue dropped {lost} of {sent} datagrams and paused nobody."))
+        Ok(format!("The lossy queue dropped {lost} of {sent} messages and paused nobody."))
     },
 };

@@ -1,6 +1,7 @@
 //! The depths at which a switch pauses and resumes. A queue's depth cannot be seen, so it is built:
 //! the egress is held shut, and datagrams go in slowly enough to tell which one drew the pause.
 
+use crate::kit::cell::Cells;
 use crate::kit::*;
 
 const XOFF_FOUND: (&str, Unit) = ("xoff", Unit::Bytes);
@@ -8,9 +9,13 @@ const ADVICE: &str = "Compare the switch's buffer profile for the port and prior
     cell size included.";
 
 /// The bytes held when a pause came with one of the datagrams from `least` to `most`.
-fn threshold(setup: &Setup, (least, most): (u32, u32)) -> Interval {
-    let room = fill::datagram_room(setup);
-    Interval::between(f64::from(least.saturating_sub(1)) * room, f64::from(most) * room)
+fn threshold(room: Interval, (least, most): (u32, u32)) -> Interval {
+    Interval::between(f64::from(least.saturating_sub(1)) * room.low(), f64::from(most) * room.high())
+}
+
+/// The setup with datagrams that are small beside Xoff, since a threshold is found to within a few of them.
+fn finer(setup: &Setup) -> Result<Setup, Stop> {
+    Ok(setup.with_mtu((setup.value(keys::XOFF)? / 100.0).max(1024.0) as u32))
 }
 
 fn margin(setup: &Setup) -> Result<f64, Stop> {
@@ -25,7 +30,7 @@ fn expected(setup: &Setup, used: f64) -> Result<f64, Stop> {
 }
 
 /// The bytes that each sender had sent over time, with its first pause.
-fn fill_plot<'a>(
+pub(super) fn fill_plot<'a>(
     setup: &Setup,
     trial: &Trial,
     senders: impl IntoIterator<Item = &'a Role>,
@@ -52,16 +57,20 @@ pub(super) const XOFF_THRESHOLD: Case = Case {
     method: "The sender slowly fills a paused queue. Its capture shows which datagram drew the first pause.",
     advice: ADVICE,
     needs: &[SWITCH, PFC, XOFF, Need::SendersSee],
-    extras: Extras { always_reports: &[XOFF_FOUND], ..Extras::QUICK },
+    extras: Extras { always_reports: &[XOFF_FOUND], ..Extras::QUICK.revised(2) },
     experiment: |setup, trials| {
+        Cells::measure(setup, trials)?;
+        let setup = &finer(setup)?;
         hold::run(setup, trials, &fill::slowly(setup, fill::beyond_xoff(setup)?)?).map(drop)
     },
     judge: |setup, trials, findings| {
-        let [trial] = exactly(trials)?;
+        let (cells, setup, [trial]) =
+            (Cells::read(setup, trials), &finer(setup)?, exactly(cell::after(trials))?);
+        let room = cells.datagram_room(setup, findings);
         findings.plot(fill_plot(setup, trial, [&setup.sender])?);
         hold::require_held(trial, 0, 1)?;
         let none = || pauses::none_seen(trial, "The switch dropped datagrams and sent no pause.".into());
-        let found = threshold(setup, fill::admitted(setup, trial, &setup.sender)?.ok_or_else(none)?);
+        let found = threshold(room, fill::admitted(setup, trial, &setup.sender)?.ok_or_else(none)?);
         findings.check(XOFF_FOUND, found, Limits::around(expected(setup, 0.0)?, margin(setup)?), "Xoff");
         Ok(format!(
             "The switch paused the sender at {}.",
@@ -82,12 +91,15 @@ pub(super) const XON_THRESHOLD: Case = Case {
         PFC,
         XOFF,
         Need::Value(keys::XON.name),
+        PAUSABLE,
         Need::SendersSee,
         Need::ReceiverSees,
         Need::OneClock,
     ],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
+        Cells::measure(setup, trials)?;
+        let setup = &finer(setup)?;
         let first = hold::run(setup, trials, &fill::slowly(setup, fill::beyond_xoff(setup)?)?)?;
         hold::require_held(first, 0, 1)?;
         let (_, count) = fill::admitted(setup, first, &setup.sender)?.ok_or_else(pauses::missing)?;
@@ -96,18 +108,19 @@ pub(super) const XON_THRESHOLD: Case = Case {
         hold::run(setup, trials, &plan).map(drop)
     },
     judge: |setup, trials, findings| {
-        let [_, trial] = exactly(trials)?;
+        let (cells, setup, [_, trial]) =
+            (Cells::read(setup, trials), &finer(setup)?, exactly(cell::after(trials))?);
         hold::require_held(trial, 0, 1)?;
         require(
             trial.lost(0) == 0,
             "Not every datagram arrived, so the depth is unknown. See buffer::incast_lossless.",
         )?;
-        let (count, room) = (trial.arrivals(0).len(), fill::datagram_room(setup));
+        let (count, room) = (trial.arrivals(0).len(), cells.datagram_room(setup, findings));
         let left: Vec<Time> = trial.packets(&setup.receiver, false).map(|(at, _)| at).collect();
         let held = left
             .iter()
             .enumerate()
-            .map(|(gone, at)| (at.seconds(), count.saturating_sub(gone + 1) as f64 * room));
+            .map(|(gone, at)| (at.seconds(), count.saturating_sub(gone + 1) as f64 * room.value));
         let plot = Plot::new("Draining the queue", ("Time", Unit::Seconds), ("Held", Unit::Bytes)).with(
             Style::Line,
             "held",
@@ -122,10 +135,14 @@ pub(super) const XON_THRESHOLD: Case = Case {
 
         // A switch frees a packet's room between the start and the end of its sending.
         let blur = setup.receiver.port.instruments.capture_resolution * 2;
-        let still_held = |by: Time| count.saturating_sub(left.partition_point(|&at| at <= by)) as f64 * room;
+        let still_held = |by: Time| count.saturating_sub(left.partition_point(|&at| at <= by)) as f64;
+        // The last few may have been held back in the sender.
+        let (least, _) = fill::admitted(setup, trial, &setup.sender)?.ok_or_else(pauses::missing)?;
+        let unsure = (count as f64 - f64::from(least))
+            .min(count as f64 - trial.sent_by(setup, 0, trial.began(1)) as f64);
         let found = Interval::between(
-            still_held(resumed + setup.frame_time() + blur),
-            still_held(resumed - blur) + room,
+            (still_held(resumed + setup.frame_time() + blur) - unsure.max(0.0)) * room.low(),
+            (still_held(resumed - blur) + 1.0) * room.high(),
         );
         findings.check(
             ("xon", Unit::Bytes),
@@ -151,25 +168,33 @@ pub(super) const DYNAMIC_THRESHOLD: Case = Case {
         SWITCH,
         PFC,
         XOFF,
-        Need::Value(keys::POOL.name),
-        Need::Value(keys::POOL_ALPHA.name),
+        Need::Feature(keys::POOL.name),
+        Need::Feature(keys::POOL_ALPHA.name),
+        PAUSABLE,
         Need::Senders(2),
         Need::SendersSee,
     ],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let (count, senders) = (fill::beyond_xoff(setup)?, setup.senders().count() as u32);
-        let turn = (fill::traceable_gap(setup) * count).scaled(1.2) + setup.settle();
+        let (xoff, senders) = (setup.value(keys::XOFF)?, setup.senders().count() as u32);
+        let before_last =
+            (1..senders).try_fold(0.0, |used, _| Ok::<_, Stop>(used + expected(setup, used)?))?;
+        within_reach(
+            expected(setup, before_last)? < xoff - 1.5 * margin(setup)?,
+            "The senders together fill too little of the pool to lower a threshold. Cable more hosts to the switch.",
+        )?;
+        Cells::measure(setup, trials)?;
+        let setup = &finer(setup)?;
+        let count = fill::datagrams_in(setup, xoff + 1.5 * margin(setup)?) + 4;
+        let every = fill::traceable_gap(setup, count, senders);
+        let turn = fill::time_at(setup, count, every);
         let release = setup.settle() + turn * senders;
         let mut plan = Plan::new(
             "the senders fill the buffer in turn",
             release + fill::time_for(setup, count * senders),
         );
         for (sender, place) in setup.senders().zip(0..) {
-            let load = Load {
-                every: fill::traceable_gap(setup),
-                ..Load::once(setup.settle() + turn * place, count)
-            };
+            let load = Load { every, ..Load::once(setup.settle() + turn * place, count) };
             plan.flow(setup.datagrams(sender, &setup.receiver, setup.class(Ecn::Ect0)?, load));
             tap(&mut plan, sender, HEADERS);
         }
@@ -177,60 +202,24 @@ pub(super) const DYNAMIC_THRESHOLD: Case = Case {
         hold::run(setup, trials, &plan).map(drop)
     },
     judge: |setup, trials, findings| {
-        let [trial] = exactly(trials)?;
+        let (cells, setup, [trial]) =
+            (Cells::read(setup, trials), &finer(setup)?, exactly(cell::after(trials))?);
+        let room = cells.datagram_room(setup, findings);
         findings.plot(fill_plot(setup, trial, setup.senders())?);
         hold::require_held(trial, 0, 1)?;
-        let (mut used, mut found) = (0.0, Vec::new());
+        let (mut used, mut found) = (Interval::exact(0.0), Vec::new());
         for (sender, place) in setup.senders().zip(1..) {
-            let held = threshold(setup, fill::admitted(setup, trial, sender)?.ok_or_else(pauses::missing)?);
+            let held = threshold(room, fill::admitted(setup, trial, sender)?.ok_or_else(pauses::missing)?);
             if place > 1 {
-                let limits = Limits::around(expected(setup, used)?, margin(setup)?);
-                let what = format!("With {} held for other ports, the threshold", Unit::Bytes.format(used));
+                let limits = Limits::around(expected(setup, used.value)?, margin(setup)?);
+                let held = held.widened(expected(setup, used.low())? - expected(setup, used.value)?);
+                let what =
+                    format!("With {} held for other ports, the threshold", Unit::Bytes.format(used.value));
                 findings.check((&format!("threshold_{place}"), Unit::Bytes), held, limits, &what);
             }
-            used += held.high();
+            used = Interval::between(used.low() + held.low(), used.high() + held.high() + room.high());
             found.push(Unit::Bytes.format(held.value));
         }
         Ok(format!("The senders were paused in turn at {}.", list(found)))
-    },
-};
-
-/// What may still arrive once a switch decides to pause: the frame that it is sending, the PFC frame,
-/// the cable both ways, the sender's response, and the sender's last frame.
-fn headroom_needed(setup: &Setup) -> f64 {
-    let time = fill::round_trip(setup) + setup.frame_time() + crate::pfc::allowed_response(setup);
-    time.seconds() * setup.sender.speed.0 as f64 / 8.0
-}
-
-pub(super) const HEADROOM_ABSORBS: Case = Case {
-    id: "buffer::headroom_absorbs",
-    requirement: "After a pause the switch still takes in all that a sender may send, given its cable and \
-             the response bound.",
-    source: (Level::VendorPractice, "The headroom formula that SONiC and other switch systems use"),
-    method: "A sender that ignores PFC overfills a paused queue. What arrives, less what had been sent by the first pause, \
-             is the headroom.",
-    advice: "Raise the headroom of the port's buffer profile, or correct the cable length that it is computed from.",
-    needs: &[SWITCH, PFC, XOFF, Need::DeafSender, Need::SendersSee],
-    extras: Extras::NONE,
-    experiment: |setup, trials| {
-        let count = fill::beyond_xoff(setup)? + fill::datagrams_in(setup, 2.0 * headroom_needed(setup));
-        hold::run(setup, trials, &fill::slowly(setup, count)?).map(drop)
-    },
-    judge: |setup, trials, findings| {
-        let [trial] = exactly(trials)?;
-        findings.plot(fill_plot(setup, trial, [&setup.sender])?);
-        hold::require_held(trial, 0, 1)?;
-        let (least, most) = fill::admitted(setup, trial, &setup.sender)?.ok_or_else(pauses::missing)?;
-        let beyond = |count: u32| {
-            (trial.arrivals(0).len() as f64 - f64::from(count)).max(0.0) * fill::datagram_room(setup)
-        };
-        let (found, needed) = (Interval::between(beyond(most), beyond(least)), headroom_needed(setup));
-        require(
-            trial.lost(0) > 0 || found.low() >= needed,
-            "The pause came too late to try the headroom. See buffer::xoff_threshold.",
-        )?;
-        findings.check(("headroom", Unit::Bytes), found, Limits::at_least(needed), "The headroom");
-        let [found, needed] = [found.low(), needed].map(|bytes| Unit::Bytes.format(bytes));
-        Ok(format!("The switch took in at least {found} after its pause, where {needed} may come."))
     },
 };

@@ -1,24 +1,27 @@
-//! The least time between CNPs, and what shares it.
+//! The least time between CNPs.
 
 use rocecheck_core::plan::Step;
 
-use super::{CNP, NEEDS, cnps, marks, nominal, quiet, require_cnps, timeline};
+use super::{NEEDS, cnps, marks, nominal, quiet, timeline};
 use crate::kit::phantom::{self, Write};
 use crate::kit::*;
 
 const INTERVAL: (&str, Unit) = ("cnp_interval", Unit::Seconds);
 /// Marks in an interval, where the host can send that many.
 const PER_INTERVAL: u32 = 25;
+/// The share of the time for which a CNP may be overdue, as late timestamps make it seem.
+const OVERDUE: f64 = 0.02;
 
 pub(super) const MIN_INTERVAL: Case = Case {
     id: "cnp::min_interval",
     requirement: "Under constant marking, CNPs keep coming, no closer together than the configured interval.",
     source: (Level::Configuration, "cnp.interval; the rule is that of Zhu et al., SIGCOMM 2015, section 3.1"),
     method: "A phantom peer sends marks at irregular times: a short trial finds the interval roughly, and a long one is \
-             spaced to suit it. A gap between CNPs is the interval plus the wait for the next mark, so the shortest gaps bound it.",
+             spaced to suit it. A gap between CNPs is the interval plus the wait for the next mark, so the shortest gaps bound it. \
+             No mark that comes after the interval may wait for its CNP.",
     advice: "Compare the NIC's least time between CNPs with the profile; firmware may apply a limit of its own.",
     needs: NEEDS,
-    extras: Extras { always_reports: &[INTERVAL], ..Extras::QUICK },
+    extras: Extras { always_reports: &[INTERVAL], ..Extras::QUICK.revised(2) },
     experiment: |setup, trials| {
         let mut rough = None;
         for guess in [nominal(setup), nominal(setup) * 8, nominal(setup) * 64] {
@@ -64,20 +67,33 @@ fn gaps(setup: &Setup, trial: &Trial) -> Vec<Time> {
 /// The interval, from `gaps` that each exceed it by the wait for a mark, `spacing` apart on average.
 ///
 /// A wait is shorter than x with a chance of at least x ÷ (1.5 × spacing), so the k-th shortest of n is
-/// below a bound that falls with n. Taking the k-th and not the first forgives a few late timestamps.
+/// below a bound that falls with n. Taking the k-th and not the first forgives a few late timestamps. Where a
+/// host bunches its marks, short waits are rarer than that, and the spread of the next ten gaps shows by how much.
 fn estimate(mut gaps: Vec<Time>, spacing: Time, blur: Time) -> Option<Interval> {
     gaps.sort();
     let (count, rank) = (gaps.len() as f64, 1 + gaps.len() / 100);
     let shortest = gaps.get(rank - 1)?.seconds();
+    let spread = gaps.get(rank + 9).map_or(0.0, |gap| gap.seconds() - shortest);
     let rank = rank as f64;
     let share = (rank + stats::Z * rank.sqrt() + 3.4) / count;
     let wait = |share: f64| spacing.seconds() * share.min(2.0);
-    let interval = Interval::covering(shortest - wait(rank / count), shortest - wait(1.5 * share), shortest);
+    let longest_wait = wait(1.5 * share).max(spread * share * count / 7.0);
+    let interval = Interval::covering(shortest - wait(rank / count), shortest - longest_wait, shortest);
     Some(interval.widened(blur.seconds()))
 }
 
+/// The time for which a CNP was overdue: more than `grace` after the first mark that came `interval` after the last CNP.
+fn overdue(marks: &[Time], cnps: &[Time], interval: Time, grace: Time) -> Time {
+    let next = cnps.iter().skip(1).chain(marks.last());
+    let late = |(&last, &next): (&Time, &Time)| {
+        let due = marks.get(marks.partition_point(|&mark| mark < last + interval))?;
+        Some((next - *due - grace).max(Time::ZERO))
+    };
+    cnps.iter().zip(next).filter_map(late).fold(Time::ZERO, |sum, late| sum + late)
+}
+
 fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
-    let trial = trials.last().ok_or_else(|| Stop::Error("The case has no trial.".into()))?;
+    let trial = crate::kit::last(trials)?;
     phantom::require_heard(setup, trial)?;
     let (marks, times, gaps) = (marks(setup, trial), cnps(setup, trial, 0), gaps(setup, trial));
     let [first, .., last] = marks[..] else {
@@ -109,21 +125,38 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
     );
     let spacing = (last - first) / (marks.len() as u32 - 1);
     let blur = setup.receiver.port.instruments.capture_resolution * 2;
-    // When nearly every mark is answered, the gaps are the marks' own, and only bound the interval from above.
-    let found = match estimate(gaps, spacing, blur) {
-        Some(found) if times.len() * 10 < marks.len() * 9 => found,
-        _ => Interval::between(0.0, (shortest + blur).seconds()),
+    // Unless marks came closer together than CNPs did, the gaps are the marks' own, and only bound the interval.
+    let closer = |found: &Interval| {
+        marks.windows(2).filter(|pair| (pair[1] - pair[0] + blur).seconds() < found.low()).count() * 20
+            > marks.len()
     };
+    let found = estimate(gaps, spacing, blur)
+        .filter(closer)
+        .unwrap_or(Interval::between(0.0, (shortest + blur).seconds()));
+    let allowed = Time::from_seconds(found.high());
+    let ceased = overdue(&marks, &times, allowed, setup.latency() + spacing * 2) / (last - first);
+    findings.forbid(
+        "cnps_ceased",
+        (ceased > OVERDUE).into(),
+        format!(
+            "The CNPs stopped while the marks went on: for {:.0}% of the time one was overdue.",
+            ceased * 100.0
+        ),
+    );
     let shown = Unit::Seconds.format_with_uncertainty(found.value, found.uncertainty);
     let Some(set) = setup.profile.get(keys::CNP_INTERVAL).map(Time::seconds) else {
         findings.plot(plot);
         findings.report(INTERVAL, found);
-        let ceased = times.last().is_none_or(|&at| at < first + (last - first) / 2);
-        findings.forbid("cnps_ceased", ceased.into(), "The CNPs stopped while the marks went on.");
         return Ok(format!(
             "CNPs kept coming, at least {shown} apart. The profile gives no cnp.interval to compare with."
         ));
     };
+    if set == 0.0 {
+        findings.plot(plot);
+        findings.check(INTERVAL, found, Limits::at_most(spacing.seconds()), "The CNP interval");
+        findings.out_of_reach(format!("an interval below {spacing}, as the host can space marks no closer"));
+        return Ok("Marks drew CNPs as fast as they came.".into());
+    }
     let margin = set * setup.value(keys::CNP_TOLERANCE)?;
     let plot = plot.level(Style::Expected, "cnp.interval", set);
     findings.plot(
@@ -134,63 +167,6 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
     findings.check(INTERVAL, found, Limits::around(set, margin), "The CNP interval");
     Ok(format!("CNPs are at least {shown} apart."))
 }
-
-pub(super) const PACING_SCOPE: Case = Case {
-    id: "cnp::pacing_scope",
-    requirement: "The CNP interval is kept for what the profile says: each QP, each address, or the whole port.",
-    source: (Level::Configuration, "cnp.scope"),
-    method: "Two marks come close together on two QPs of one phantom peer, and later on QPs of two. A second CNP that \
-             does not wait for the interval shows that the two do not share it.",
-    advice: "With a shared interval, one congested flow hides the others' marks. Look for the NIC's CNP \
-             moderation setting.",
-    needs: &[
-        NIC,
-        CNP,
-        Need::Value(keys::CNP_INTERVAL.name),
-        Need::Value(keys::CNP_SCOPE.name),
-        Need::Phantoms(2),
-    ],
-    extras: Extras::NONE,
-    experiment: |setup, trials| {
-        for (label, peers) in [("two QPs of one peer", [0, 0]), ("QPs of two peers", [0, 1])] {
-            let mut plan = phantom::plan(setup, label, setup.settle() + quiet(setup), &peers)?;
-            (0..2).for_each(|flow| plan.at(setup.settle(), Action::Write(Write::next(flow, 0, Ecn::Ce))));
-            let apart = |trial: &Trial| trial.began(1) - trial.began(0);
-            let slow =
-                |trial: &Trial| format!("the marks were {} apart, over half the interval", apart(trial));
-            trials
-                .run_unless_void(&plan, |trial| (apart(trial) > nominal(setup) / 2).then(|| slow(trial)))?;
-        }
-        Ok(())
-    },
-    judge: |setup, trials, findings| {
-        let mut separate = Vec::new();
-        for trial in exactly::<2>(trials)? {
-            findings.plot(Plot { title: format!("Marks on {}", trial.plan.label), ..timeline(setup, trial) });
-            let [first, second] = [0, 1].map(|flow| cnps(setup, trial, flow).first().copied());
-            require_cnps(first.iter().count())?;
-            separate.push(
-                first.zip(second).is_some_and(|(first, second)| second - first < nominal(setup).scaled(0.65)),
-            );
-        }
-        let (found, set) = (
-            if separate[0] {
-                "qp"
-            } else if separate[1] {
-                "address"
-            } else {
-                "port"
-            },
-            setup.value(keys::CNP_SCOPE)?,
-        );
-        findings.forbid(
-            "wrong_scope",
-            (found != set).into(),
-            format!("The NIC keeps its CNP interval per {found}; the profile says per {set}."),
-        );
-        Ok(format!("The NIC keeps its CNP interval per {found}."))
-    },
-};
 
 #[cfg(test)]
 mod tests {

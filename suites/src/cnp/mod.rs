@@ -2,6 +2,7 @@
 
 mod content;
 mod interval;
+mod scope;
 mod timing;
 
 use crate::kit::phantom::{self, Write};
@@ -15,7 +16,7 @@ pub(crate) const CASES: &[&Case] = &[
     &timing::NOT_BLOCKED_BY_PAUSE,
     &interval::MIN_INTERVAL,
     &timing::LATENCY,
-    &interval::PACING_SCOPE,
+    &scope::PACING_SCOPE,
     &content::COUNTERS_MATCH,
 ];
 
@@ -26,9 +27,11 @@ const LONGEST_INTERVAL: Time = Time::ms(5);
 /// Marks in a trial of [`single_marks`].
 const MARKS: usize = 5;
 
-/// The interval that the profile gives, or else a guess that suits the link.
+/// The interval that the profile gives, or else a guess that suits the link. It is no shorter than marks can be spaced.
 fn nominal(setup: &Setup) -> Time {
-    setup.profile.get(keys::CNP_INTERVAL).unwrap_or((setup.frame_time() * 64).max(Time::us(50)))
+    let interval =
+        setup.profile.get(keys::CNP_INTERVAL).unwrap_or((setup.frame_time() * 64).max(Time::us(50)));
+    interval.max(setup.receiver.port.instruments.least_frame_gap)
 }
 
 /// A time after which one mark no longer bears on the next.
@@ -40,8 +43,12 @@ fn quiet(setup: &Setup) -> Time {
 
 /// An unmarked write as step 0, then marks that lie far apart.
 fn single_marks(setup: &Setup) -> Result<Plan, Stop> {
+    lone_marks(setup, MARKS)
+}
+
+fn lone_marks(setup: &Setup, count: usize) -> Result<Plan, Stop> {
     let writes: Vec<_> =
-        (0..=MARKS).map(|n| Write::next(0, n, if n == 0 { Ecn::Ect0 } else { Ecn::Ce })).collect();
+        (0..=count).map(|n| Write::next(0, n, if n == 0 { Ecn::Ect0 } else { Ecn::Ce })).collect();
     phantom::writes(setup, "single marks", quiet(setup), &writes)
 }
 

@@ -1,6 +1,8 @@
 //! Whether a CNP comes, and when.
 
-use super::{CNP, MARKS, NEEDS, cnps, marks, nominal, quiet, require_cnps, single_marks, timeline};
+use super::{
+    CNP, MARKS, NEEDS, cnps, lone_marks, marks, nominal, quiet, require_cnps, single_marks, timeline,
+};
 use crate::kit::phantom::{self, Write};
 use crate::kit::*;
 
@@ -11,9 +13,10 @@ const UNMARKED: u32 = 24;
 fn delays(setup: &Setup, trial: &Trial) -> Result<Vec<Option<Time>>, Stop> {
     phantom::require_heard(setup, trial)?;
     let (marks, cnps) = (marks(setup, trial), cnps(setup, trial, 0));
+    let planned = trial.plan.steps.len() - 1;
     require(
-        marks.len() == MARKS,
-        format!("The capture shows {} marks where {MARKS} were planned.", marks.len()),
+        marks.len() == planned,
+        format!("The capture shows {} marks where {planned} were planned.", marks.len()),
     )?;
     let answer = |(step, mark): (usize, Time)| {
         cnps.iter().find(|at| phantom::turn(trial, step).contains(at)).map(|&at| at - mark)
@@ -129,11 +132,11 @@ pub(super) const LATENCY: Case = Case {
     id: "cnp::latency",
     requirement: "A CNP follows its mark within the profile's time.",
     source: (Level::Configuration, "cnp.latency"),
-    method: "A phantom peer sends five marks far apart. One capture times each mark and its CNP.",
+    method: "A phantom peer sends eleven marks far apart. One capture times each mark and its CNP.",
     advice: "A slow CNP lets the queue grow until PFC steps in. Ask the vendor whether firmware makes the CNPs.",
-    needs: &[NIC, CNP, Need::Value(keys::CNP_LATENCY.name), Need::Phantoms(1)],
-    extras: Extras::NONE,
-    experiment: |setup, trials| trials.run(&single_marks(setup)?).map(drop),
+    needs: &[NIC, CNP, Need::Feature(keys::CNP_LATENCY.name), Need::Phantoms(1)],
+    extras: Extras::NONE.revised(2),
+    experiment: |setup, trials| trials.run(&lone_marks(setup, stats::FEWEST as usize)?).map(drop),
     judge: |setup, trials, findings| {
         let ([trial], allowed) = (exactly(trials)?, setup.value(keys::CNP_LATENCY)?.seconds());
         let delays: Vec<f64> = delays(setup, trial)?.into_iter().flatten().map(Time::seconds).collect();

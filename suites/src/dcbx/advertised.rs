@@ -117,7 +117,7 @@ pub(super) const ADVERTISES_CONFIG: Case = Case {
              suggests a slower agent. It compares every frame that carries DCBX.",
     advice: "A willing neighbour will adopt these values. Check which agent speaks for the port, and its settings.",
     needs: &[DCBX],
-    extras: Extras { revision: 2, ..Extras::QUICK },
+    extras: Extras::QUICK.revised(2),
     experiment: listen,
     judge: |setup, trials, findings| {
         let mut frames = heard(setup, trials, findings)?;
@@ -143,7 +143,7 @@ pub(super) const SINGLE_PEER: Case = Case {
     method: "The receiver listens as for dcbx::advertises_config, and counts the distinct chassis and port IDs.",
     advice: "Turn off either the firmware's LLDP agent or the host's.",
     needs: &[DCBX],
-    extras: Extras { revision: 2, ..Extras::NONE },
+    extras: Extras::NONE.revised(2),
     experiment: listen,
     judge: |setup, trials, findings| {
         let frames = heard(setup, trials, findings)?;

@@ -15,11 +15,12 @@ const ADVICE: &str = "Check the port's willing bit, and whether the host or the 
 /// Says `word`, and later pauses the lossless and the lossy priority with one frame. Then it withdraws the word.
 fn negotiate(setup: &Setup, trials: &mut Trials<'_>, word: &Lldp) -> Result<(), Stop> {
     let (mac, unit) = (setup.receiver.port.mac, probe::longest(setup));
-    let mut script = Script::in_units_of(setup, "an LLDP frame, then a pause", unit, NEGOTIATION, 1.0);
+    let turn = Script::turn(setup, unit, 1.25);
+    let mut script = Script::in_units_of(setup, "an LLDP frame, then a pause", unit, NEGOTIATION, turn);
     let both = [setup.value(keys::PRIORITY)?, setup.value(keys::LOSSY_PRIORITY)?];
-    let frame = Pfc::of(both.map(|priority| (priority, probe::longest_quanta(setup) / 2)));
+    let frame = Pfc::of(both.map(|priority| (priority, probe::longest_quanta(setup) / 4 * 3)));
     script.probe(setup.value(keys::DSCP)?).probe(setup.value(keys::LOSSY_DSCP)?).pfc(0.0, frame);
-    let end = script.time(1.0);
+    let end = script.time(turn);
     script.frame(setup.settle(), word.emit(mac)).frame(end, Lldp::of(mac, 0).emit(mac));
     script.plan.tolerated_lag = Some(unit / 8);
     script.plan.duration += NEGOTIATION;
@@ -38,7 +39,7 @@ fn paused(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<(b
     let [trial] = exactly(trials)?;
     findings.plot(probe::plot(trial, &["its own lossless priority", "the peer's"], &["pause of both"]));
     let [own, peers] =
-        [0, 1].map(|flow| Silence::after(setup, trial, flow, 0).map(|silence| silence.is_pause(trial)));
+        [0, 1].map(|flow| Silence::after(setup, trial, flow, 0).map(|silence| silence.is_pause()));
     Ok((own?, peers?))
 }
 
@@ -59,7 +60,7 @@ pub(super) const WILLING_ADOPTS: Case = Case {
     method: "The receiver advertises PFC on the lossy priority alone, and two seconds later pauses both priorities.",
     advice: ADVICE,
     needs: &[DCBX, PFC, Need::Flag(keys::WILLING, true)],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: contradict,
     judge: |setup, trials, findings| {
         let kept = !adopted(setup, trials, findings)?;
@@ -75,7 +76,7 @@ pub(super) const UNWILLING_KEEPS: Case = Case {
     method: "The receiver advertises PFC on the lossy priority alone, and two seconds later pauses both priorities.",
     advice: ADVICE,
     needs: &[DCBX, PFC, Need::Flag(keys::WILLING, false)],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: contradict,
     judge: |setup, trials, findings| {
         let adopted = adopted(setup, trials, findings)?;
@@ -96,7 +97,7 @@ pub(super) const PFC_WITHOUT_LLDP: Case = Case {
              lossless priority.",
     advice: "Set PFC on the port to \"on\" in place of \"auto\".",
     needs: &[PFC],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| negotiate(setup, trials, &Lldp::of(setup.receiver.port.mac, 0)),
     judge: |setup, trials, findings| {
         let (own, _) = paused(setup, trials, findings)?;

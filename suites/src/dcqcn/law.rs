@@ -1,7 +1,7 @@
 //! What the profile's law predicts after one CNP. The reference NIC implements the law for itself.
 //!
-//! The paper's law and NVIDIA's agree here: the target stays at the line's rate, and each expiry of
-//! the timer or of the byte counter halves the distance to it.
+//! The paper's law and NVIDIA's agree here: each expiry of the timer or of the byte counter halves the distance
+//! to the target. They may differ in where the first CNP puts that.
 
 use crate::kit::*;
 
@@ -17,35 +17,44 @@ pub(super) struct Stair {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Law {
     pub first_cut: f64,
+    /// The target after the first CNP, as a share of the line's rate; `None` if it is unknown.
+    pub target: Option<f64>,
     pub timer: Time,
-    /// How long the byte counter lasts at the line's rate.
-    counter: Time,
+    /// How long the byte counter lasts at the line's rate; `None` if it is unknown.
+    pub counter: Option<Time>,
     pub tolerance: f64,
 }
 
 impl Law {
-    /// `None` unless the profile names a law and gives its values.
+    /// `None` unless the profile names a law and gives its values. QPs that share a limiter have none, as no QP
+    /// is fresh.
     pub(super) fn of(setup: &Setup) -> Option<Self> {
         let profile = &setup.profile;
-        profile.get(keys::DCQCN_LAW).filter(|law| law != "unknown")?;
-        let counter =
-            profile.get(keys::BYTE_COUNTER).map(|bytes| setup.sender.speed.time_of_bits(bytes as u64 * 8));
+        let name = profile.get(keys::DCQCN_LAW).filter(|law| law != "unknown")?;
+        profile.get(keys::RATE_SCOPE).filter(|scope| scope == "qp")?;
+        let lasts = |bytes: f64| {
+            if bytes > 0.0 { setup.sender.speed.time_of_bits(bytes as u64 * 8) } else { Time::NEVER }
+        };
         Some(Self {
             first_cut: profile.get(keys::FIRST_CUT)?,
+            target: profile.get(keys::FIRST_TARGET).or((name == "paper").then_some(1.0)),
             timer: profile.get(keys::RATE_TIMER)?,
-            counter: counter.unwrap_or(Time::NEVER),
+            counter: profile.get(keys::BYTE_COUNTER).map(lasts),
             tolerance: profile.get(keys::RATE_TOLERANCE)?,
         })
     }
 
-    /// The same, for a case whose needs demand it.
-    pub(super) fn needed(setup: &Setup) -> Result<Self, Stop> {
-        Self::of(setup).ok_or_else(|| Stop::Error("The profile does not give the law's values.".into()))
+    /// The least and the most that a later cut takes away while α is 1. A first cut of more than half includes the
+    /// fall of the target.
+    pub(super) fn depth(&self) -> (f64, f64) {
+        let least =
+            1.0 - self.target.map_or(self.first_cut.max(0.5), |target| (self.first_cut / target).min(1.0));
+        (least, self.target.map_or(1.0 - self.first_cut, |_| least))
     }
 
-    /// The rate's steps after a cut to `share`.
-    pub(super) fn stairs(&self, mut share: f64) -> impl Iterator<Item = Stair> + use<> {
-        let Self { timer, counter, .. } = *self;
+    /// The rate's steps after a cut to `share`, towards `target`. An unknown byte counter adds none.
+    pub(super) fn stairs(&self, mut share: f64, target: f64) -> impl Iterator<Item = Stair> + use<> {
+        let (timer, counter) = (self.timer, self.counter.unwrap_or(Time::NEVER));
         let (mut from, mut timer_due, mut counter_left) = (Time::ZERO, timer, counter);
         std::iter::repeat_with(move || {
             let to = timer_due.min(from + counter_left.scaled(share.max(0.01).recip()));
@@ -56,9 +65,14 @@ impl Law {
             } else {
                 counter_left = counter;
             }
-            (from, share) = (to, f64::midpoint(share, 1.0));
+            (from, share) = (to, f64::midpoint(share, target));
             stair
         })
+    }
+
+    /// The longest that the rate stays as one CNP left it.
+    pub(super) fn first_stair(&self) -> Time {
+        self.stairs(self.first_cut, 1.0).next().map_or(self.timer, |stair| stair.to)
     }
 
     /// The limits for a rate, as a share of a baseline that is `load` of the line's rate. The NIC of a
@@ -69,23 +83,6 @@ impl Law {
     }
 }
 
-/// The rate of flow 0 on a stair that counts from the CNP sent at `cnp`, clear of both its edges.
-/// `None` if too little of the stair is left.
-pub(super) fn rate_on(setup: &Setup, trial: &Trial, cnp: Time, from: Time, to: Time) -> Option<Interval> {
-    let length = to - from;
-    let (from, to) =
-        (cnp + from + setup.latency() + bulk::message_time(setup) * 2 + length / 20, cnp + to - length / 20);
-    (to - from > (length / 3).max(bulk::message_time(setup) * 8))
-        .then(|| bulk::rate(setup, trial, 0, from, to))
-}
-
-/// Why a stair could not be measured.
-pub(super) fn too_short() -> Stop {
-    Stop::Inconclusive(
-        "The rate timer is too short for these hosts to time a cut. A longer timer would settle it.".into(),
-    )
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -94,9 +91,15 @@ mod tests {
     /// and the other 37.5 take 42.857 µs at seven eighths.
     #[test]
     fn the_timer_and_the_byte_counter_each_add_a_stair() {
-        let law = Law { first_cut: 0.5, timer: Time::us(50), counter: Time::us(100), tolerance: 0.05 };
+        let law = Law {
+            first_cut: 0.5,
+            target: None,
+            timer: Time::us(50),
+            counter: Some(Time::us(100)),
+            tolerance: 0.05,
+        };
         let stairs: Vec<(u64, f64)> =
-            law.stairs(0.5).take(5).map(|stair| (stair.to.nanos(), stair.share)).collect();
+            law.stairs(0.5, 1.0).take(5).map(|stair| (stair.to.nanos(), stair.share)).collect();
         assert_eq!(
             stairs,
             [(50_000, 0.5), (100_000, 0.75), (142_857, 0.875), (150_000, 0.9375), (200_000, 0.968_75)]

@@ -3,12 +3,16 @@
 //! The peer is a real QP, because software cannot acknowledge a fast link. It sends no CNPs itself,
 //! since nothing marks on a direct cable.
 
+mod alpha;
 mod cuts;
+mod dip;
 mod law;
 mod reach;
 mod recovery;
+mod rise;
 
 use rocecheck_core::lab::Sight;
+use rocecheck_core::units::BitRate;
 
 use crate::kit::*;
 
@@ -16,7 +20,7 @@ pub(crate) const CASES: &[&Case] = &[
     &reach::STARTS_AT_LINE_RATE,
     &cuts::RATE_REDUCTION,
     &cuts::REPEATED_CUTS,
-    &cuts::ALPHA_DECAYS,
+    &alpha::ALPHA_DECAYS,
     &recovery::RECOVERY,
     &reach::OTHER_QPS_UNAFFECTED,
     &reach::UNKNOWN_QP_IGNORED,
@@ -25,36 +29,69 @@ pub(crate) const CASES: &[&Case] = &[
 const DCQCN: Need = Need::Claim(keys::DCQCN);
 const ADVICE: &str = "Check that the NIC's reaction point is enabled for the priority, which algorithm its \
     firmware runs, and its parameters.";
-/// CNPs in a train.
-const TRAIN: u32 = 16;
-/// A train that leaves more of the rate than this has not slowed the QP.
+const TRAIN: &str = "a train of CNPs";
+/// A train that leaves more of the rate than this has not clearly slowed the QP.
 const SLOWED: f64 = 0.9;
+/// One that leaves more than this has done nothing.
+const UNCHANGED: f64 = 0.97;
+/// The longest monitor period that is known to ship.
+const LONGEST_MONITOR: Time = Time::us(50);
+
+/// The time between two rate increases: the profile's, or else the shortest that suits the link.
+fn rate_timer(setup: &Setup) -> Time {
+    setup.profile.get(keys::RATE_TIMER).unwrap_or((setup.frame_time() * 48).max(Time::us(55)))
+}
+
+/// The longest that a cut may wait, after its CNP or after the cut before it.
+fn monitor(setup: &Setup) -> Time {
+    let unknown = if setup.sender.speed < BitRate::gbps(1) { rate_timer(setup) } else { LONGEST_MONITOR };
+    setup.profile.get(keys::MONITOR_PERIOD).unwrap_or(unknown)
+}
+
+/// The setup with packets so small that many arrive between two changes of the rate.
+fn finer(setup: &Setup) -> Setup {
+    let per_stair = 48.0 * 0.5 / setup.profile.get(keys::FIRST_CUT).unwrap_or(0.5).clamp(0.1, 0.5);
+    let by_timer = rate_timer(setup).seconds() * setup.sender.speed.0 as f64 / 8.0 / per_stair;
+    let by_counter = setup
+        .profile
+        .get(keys::BYTE_COUNTER)
+        .filter(|bytes| *bytes > 0.0)
+        .map_or(f64::INFINITY, |bytes| bytes / 24.0);
+    // A message of several packets needs them at the path's MTU, and only a fast link needs such messages.
+    let least =
+        setup.sender.port.instruments.least_message_gap.seconds() * 2.0 * setup.sender.speed.0 as f64 / 8.0;
+    setup.with_mtu(by_timer.min(by_counter).max(least).max(256.0) as u32)
+}
 
 /// When a flow has reached its steady rate.
 fn warm(setup: &Setup) -> Time {
-    setup.slack() + setup.latency() + bulk::message_time(setup) * 52
+    setup.slack() + bulk::message_time(setup) * 52
 }
 
 /// When the first CNP is sent. The rate before it is the baseline.
 fn first_cnp(setup: &Setup) -> Time {
-    warm(setup) + (bulk::message_time(setup) * 48).max(setup.latency() * 4)
+    let resolution = setup.receiver.port.instruments.completion_resolution;
+    warm(setup)
+        + (bulk::message_time(setup) * 48).max(setup.latency()).max((resolution * 1_000).min(Time::us(25)))
 }
 
-/// A plan with `flows` flows that fill the link until `length` after the first CNP is due.
+/// A plan with `flows` flows that fill the link until `length` after the first CNP can have arrived.
 fn stream(setup: &Setup, label: &str, flows: usize, length: Time) -> Result<Plan, Stop> {
     let mut plan = Plan::new(label, first_cnp(setup) + length + setup.slack());
+    let lag = (setup.latency() * 3).min((bulk::message_time(setup) * 8).max(Time::us(60))).max(Time::us(15));
     for _ in 0..flows {
         plan.flow(bulk::flow(
             setup,
             &setup.sender,
             setup.class(Ecn::Ect0)?,
             plan.duration,
-            setup.latency() * 4,
+            setup.latency() + lag,
         ));
     }
-    plan.tolerated_lag = Some(setup.latency() * 3);
-    // The capture is for the reader of a report. A NIC's sniffer would lose frames of a full link, and void the trial.
-    if setup.receiver.port.instruments.sight != Sight::Packets {
+    plan.tolerated_lag = Some(lag);
+    // The capture is for the reader of a report. A NIC's sniffer would lose frames of a full link, and void the
+    // trial, and a long one would bloat the run.
+    if setup.receiver.port.instruments.sight != Sight::Packets && plan.duration < setup.frame_time() * 5_000 {
         tap(&mut plan, &setup.receiver, HEADERS);
     }
     Ok(plan)
@@ -70,11 +107,22 @@ fn train_gap(setup: &Setup) -> Time {
     (bulk::message_time(setup) * 8).max(setup.receiver.port.instruments.least_frame_gap * 3)
 }
 
-/// A stream with a train of CNPs as step 0, which goes on for `after` once the train is over.
-fn train(setup: &Setup, flows: usize, stray: bool, after: Time) -> Result<Plan, Stop> {
-    let label = if stray { "a train of CNPs for an unknown QP" } else { "a train of CNPs" };
-    let mut plan = stream(setup, label, flows, train_gap(setup) * TRAIN + after)?;
-    plan.repeat(first_cnp(setup), train_gap(setup), TRAIN, cnp(setup, stray)?);
+/// When, after its first CNP, a train has surely brought a dozen cuts, and when it ends.
+fn train_times(setup: &Setup) -> (Time, Time) {
+    let settled = setup.latency() + (monitor(setup) + train_gap(setup)) * 12;
+    (settled, settled + train_gap(setup) * 8)
+}
+
+/// A stream with a train of CNPs as step 0.
+fn train(setup: &Setup, flows: usize, stray: bool) -> Result<Plan, Stop> {
+    let (label, length) = (if stray { "a stray train of CNPs" } else { TRAIN }, train_times(setup).1);
+    let mut plan = stream(setup, label, flows, length)?;
+    plan.repeat(
+        first_cnp(setup),
+        train_gap(setup),
+        (length / train_gap(setup)).ceil() as u32,
+        cnp(setup, stray)?,
+    );
     Ok(plan)
 }
 
@@ -88,10 +136,30 @@ fn baseline(setup: &Setup, trial: &Trial, flow: usize) -> Result<Interval, Stop>
     Ok(rate)
 }
 
-/// The rate of `flow` in the second half of a train, as a share of its baseline.
+/// The rate of `flow` at the end of a train, as a share of its baseline.
 fn under_train(setup: &Setup, trial: &Trial, flow: usize) -> Result<Interval, Stop> {
-    let (middle, half) = (trial.began(0) + train_gap(setup) * (TRAIN / 2), train_gap(setup) * (TRAIN / 2));
-    Ok(bulk::mean_rate(setup, trial, flow, middle, middle + half).over(baseline(setup, trial, flow)?))
+    let (from, to) = train_times(setup);
+    Ok(bulk::mean_rate(setup, trial, flow, trial.began(0) + from, trial.began(0) + to)
+        .over(baseline(setup, trial, flow)?))
+}
+
+/// Judges that the train among `trials` slowed flow 0, and gives the share that it left.
+fn judge_train(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<Interval, Stop> {
+    let trial =
+        labelled(trials, TRAIN).next().ok_or_else(|| Stop::Error("The case has no train of CNPs.".into()))?;
+    findings.plot(Plot { title: "Rate under a train of CNPs".into(), ..rate_plot(setup, trial) });
+    let (name, share) = (("rate_under_cnps", Unit::Ratio), under_train(setup, trial, 0)?);
+    if share.value > UNCHANGED {
+        findings.report(name, share);
+        let doubt = "CNPs left the mean rate as it was, but the NIC may have cut it and risen again at once. A longer byte \
+                     counter, or a host that fills the link, would settle it.";
+        require(!dip::may_be_brief(setup, trial)?, doubt)?;
+        let failure =
+            format!("CNPs did not lower the rate: it stayed at {:.0}% of what it was.", share.value * 100.0);
+        return Err(setup.no_effect_of_packets(failure));
+    }
+    findings.check(name, share, Limits::at_most(UNCHANGED), "The share of the rate left under CNPs");
+    Ok(share)
 }
 
 /// The rate of flow 0, with each CNP of a short step 0 as an event.
@@ -102,11 +170,4 @@ fn rate_plot(setup: &Setup, trial: &Trial) -> Plot {
     shown
         .iter()
         .fold(bulk::plot(setup, trial, &[(0, "observed")], 2), |plot, at| plot.event(at.seconds(), label))
-}
-
-fn not_slowed(setup: &Setup, share: Interval) -> Stop {
-    setup.no_effect_of_packets(format!(
-        "CNPs did not lower the rate: it stayed at {:.0}% of what it was.",
-        share.value * 100.0
-    ))
 }

@@ -1,11 +1,13 @@
 //! Which QPs are slowed, and which are not.
 
-use super::{ADVICE, DCQCN, SLOWED, baseline, rate_plot, stream, train, under_train, warm};
+use super::{ADVICE, DCQCN, SLOWED, baseline, dip, rate_plot, stream, train, under_train};
 use crate::kit::*;
 
 const NEEDS: &[Need] = &[NIC, DCQCN];
 /// Messages at the start whose rate is taken.
 const FIRST: usize = 24;
+/// The fresh QPs that are tried, and those where a host's latency could draw the first messages apart.
+const STARTS: [usize; 2] = [3, 40];
 
 fn require_slowed(share: Interval) -> Result<(), Stop> {
     require(
@@ -18,10 +20,11 @@ pub(super) const STARTS_AT_LINE_RATE: Case = Case {
     id: "dcqcn::starts_at_line_rate",
     requirement: "A new QP sends at its full rate from the first packet.",
     source: (Level::VendorPractice, "Zhu et al., SIGCOMM 2015, section 3.1"),
-    method: "A fresh QP fills the link. The rate of its first 24 messages is compared with its steady rate.",
+    method: "Several fresh QPs fill the link in turn. The rate of the first 24 messages of the fastest is compared with the \
+             steady rate, since a host can only slow a start.",
     advice: "Look for a slow-start or slow-restart setting in the NIC.",
     needs: NEEDS,
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let mut plan = stream(setup, "a fresh QP", 1, Time::ZERO)?;
         // The window holds them all, so that their posting never waits for the device.
@@ -29,23 +32,35 @@ pub(super) const STARTS_AT_LINE_RATE: Case = Case {
         plan.flows[0].load = Load { start: setup.latency(), window: load.window.max(FIRST as u32), ..load };
         let late = |trial: &Trial| {
             let posted = &trial.traffic(0).posted;
-            posted.iter().zip(0..FIRST as u32).any(|(&at, n)| at - posted[0] > bulk::message_time(setup) * n)
+            let late = posted
+                .iter()
+                .zip(0..FIRST as u32)
+                .any(|(&at, n)| at - posted[0] > bulk::message_time(setup) * n);
+            late.then(|| "the host posted the first messages too slowly".into())
         };
-        trials
-            .run_unless_void(&plan, |trial| {
-                late(trial).then(|| "the host posted the first messages too slowly".into())
-            })
-            .map(drop)
+        trials.run_unless_void(&plan, late)?;
+        plan.flows[0].load.count = FIRST as u32;
+        plan.taps.clear();
+        let blurred = setup.latency() > bulk::message_time(setup) * (3 * FIRST as u32);
+        (1..STARTS[usize::from(blurred)]).try_for_each(|_| trials.run_unless_void(&plan, late).map(drop))
     },
     judge: |setup, trials, findings| {
-        let [trial] = exactly(trials)?;
-        findings.plot(rate_plot(setup, trial));
-        let steady = baseline(setup, trial, 0)?;
-        let first = trial
-            .arrivals(0)
-            .get(..FIRST)
-            .map_or((Time::ZERO, warm(setup)), |first| (first[0].at, first[FIRST - 1].at));
-        let share = bulk::rate(setup, trial, 0, first.0, first.1).over(steady);
+        let first = last(&trials[..trials.len().min(1)])?;
+        findings.plot(rate_plot(setup, first));
+        let usual = Interval::exact(bulk::message_bits(setup, first, 0)).over(baseline(setup, first, 0)?);
+        let start = |trial: &Trial| Some(usual.over(dip::spacing(setup, trial.arrivals(0).get(..FIRST)?)));
+        let mut starts: Vec<Interval> = trials.iter().filter_map(start).collect();
+        require(
+            starts.len() == trials.len(),
+            "The first messages did not all arrive. Check that traffic flows.",
+        )?;
+        starts.sort_by(|a, b| b.value.total_cmp(&a.value));
+        // Where the starts differ much, the host slowed them, and perhaps the fastest by as much again.
+        let (fastest, middling) = (starts[0], starts[starts.len() / 2]);
+        let share = Interval::between(
+            fastest.low(),
+            (fastest.high() + fastest.value - middling.value).min(1.0).max(fastest.high()),
+        );
         findings.check(
             ("starting_rate", Unit::Ratio),
             share,
@@ -64,10 +79,11 @@ pub(super) const OTHER_QPS_UNAFFECTED: Case = Case {
         "IBTA Annex A17, CA17-45, speaks of that QP's rate; some NICs can be set to share a limiter",
     ),
     method: "Two QPs to one peer share the link, and the first gets a train of CNPs.",
-    advice: "Look for a setting that shares one rate limiter among the QPs to an address.",
-    needs: NEEDS,
-    extras: Extras::NONE,
-    experiment: |setup, trials| trials.run(&train(setup, 2, false, Time::ZERO)?).map(drop),
+    advice: "Look for a setting that shares one rate limiter among the QPs to an address. If it is meant, say \
+             `dcqcn.scope = \"address\"`.",
+    needs: &[NIC, DCQCN, Need::Word(keys::RATE_SCOPE, &["qp"])],
+    extras: Extras::NONE.revised(2),
+    experiment: |setup, trials| trials.run(&train(setup, 2, false)?).map(drop),
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
         findings.plot(
@@ -94,11 +110,9 @@ pub(super) const UNKNOWN_QP_IGNORED: Case = Case {
              train of its own.",
     advice: ADVICE,
     needs: NEEDS,
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        [true, false]
-            .into_iter()
-            .try_for_each(|stray| trials.run(&train(setup, 1, stray, Time::ZERO)?).map(drop))
+        [true, false].into_iter().try_for_each(|stray| trials.run(&train(setup, 1, stray)?).map(drop))
     },
     judge: |setup, trials, findings| {
         let [stray, control] = exactly(trials)?;

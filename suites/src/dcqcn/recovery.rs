@@ -1,14 +1,13 @@
 //! How the rate comes back.
 
-use super::cuts::{after_cnp, judge_train, load};
-use super::law::{self, Law};
-use super::{
-    ADVICE, DCQCN, TRAIN, baseline, cnp, first_cnp, not_slowed, rate_plot, stream, train, train_gap,
-};
+use super::dip::{self, Dip};
+use super::law::{Law, Stair};
+use super::{ADVICE, DCQCN, baseline, finer, rate_plot, rise};
 use crate::kit::*;
 
-/// Periods of the rate timer that are watched.
-const PERIODS: u32 = 5;
+const STAIRS: &str = "one CNP, then quiet";
+/// The increases that are watched.
+const STEPS: usize = 4;
 
 pub(super) const RECOVERY: Case = Case {
     id: "dcqcn::recovery",
@@ -18,59 +17,93 @@ pub(super) const RECOVERY: Case = Case {
         "dcqcn.rate_timer and dcqcn.byte_counter; IBTA Annex A17, CA17-46, recommends the rise",
     ),
     method: "A fresh QP fills the link and gets one CNP. The rate on each later stair is compared with what the law makes \
-             of the measured cut. Without a known law, the rate must rise after a train of CNPs.",
+             of the measured cut. Without a known law, or where its stairs cannot be told, the QP gets as few CNPs as \
+             lower its rate, and must regain half of what it lost within two seconds.",
     advice: ADVICE,
     needs: &[NIC, DCQCN],
-    extras: Extras::QUICK,
+    extras: Extras::QUICK.revised(2),
     experiment: |setup, trials| {
-        let Some(law) = Law::of(setup) else {
-            return trials.run(&train(setup, 1, false, horizon(setup))?).map(drop);
-        };
-        let mut plan = stream(setup, "one CNP, then quiet", 1, law.timer * PERIODS)?;
-        plan.at(first_cnp(setup), cnp(setup, false)?);
-        trials.run(&plan).map(drop)
+        let setup = &finer(setup);
+        if let Some(law) = Law::of(setup) {
+            let watched = law.stairs(law.first_cut, 1.0).nth(STEPS).map_or(law.timer, |stair| stair.to);
+            let trial = trials.run(&dip::plan(setup, STAIRS, (1, Time::ZERO), watched.scaled(1.05))?)?;
+            if stairs(setup, trial, &law)?.is_some() {
+                return Ok(());
+            }
+        }
+        rise::experiment(setup, trials)
     },
     judge: |setup, trials, findings| {
-        let [trial] = exactly(trials)?;
-        match Law::of(setup) {
-            Some(law) => judge_stairs(setup, trial, findings, &law),
-            None => judge_rise(setup, trial, findings),
+        let setup = &finer(setup);
+        let known = Law::of(setup).zip(labelled(trials, STAIRS).next());
+        match known.map(|(law, trial)| stairs(setup, trial, &law)).transpose()?.flatten().zip(known) {
+            Some((found, (law, trial))) => judge_stairs(setup, trial, findings, &law, &found),
+            None => rise::judge(setup, trials, findings),
         }
     },
 };
 
-/// How long a NIC of unknown law is watched after the train.
-fn horizon(setup: &Setup) -> Time {
-    (bulk::message_time(setup) * 800).max(Time::ms(5))
+/// The stairs of a recovery that could be timed.
+struct Recovery {
+    dip: Dip,
+    /// The target that they lead to, as a share of the baseline.
+    target: f64,
+    /// For each: its number, the rate on it as a share of the baseline, and what the law makes of the cut if it is
+    /// reckoned from the baseline and from the line.
+    steps: Vec<(usize, Interval, [Stair; 2])>,
 }
 
-fn judge_rise(setup: &Setup, trial: &Trial, findings: &mut Findings) -> Ending {
-    findings.plot(rate_plot(setup, trial));
-    let cut = judge_train(setup, trial, findings)?;
-    let end = trial.began(0) + train_gap(setup) * TRAIN + horizon(setup);
-    let late =
-        bulk::mean_rate(setup, trial, 0, end - horizon(setup) / 4, end).over(baseline(setup, trial, 0)?);
-    findings.report(("rate_after_quiet", Unit::Ratio), late);
-    let doubt = format!(
-        "The rate had not risen {} after the CNPs. A law and its timer in the profile would settle it.",
-        horizon(setup)
-    );
-    require(late.low() > cut.high(), doubt)?;
-    Ok(format!(
-        "The rate rose from {:.0}% to {:.0}%. The profile gives no law for its steps.",
-        cut.value * 100.0,
-        late.value * 100.0
-    ))
+/// `None` if the stairs cannot tell a recovery from none.
+fn stairs(setup: &Setup, trial: &Trial, law: &Law) -> Result<Option<Recovery>, Stop> {
+    let (dip, before) = (Dip::of(setup, trial)?, baseline(setup, trial, 0)?);
+    let (cut, load) = (dip.share.value, dip.load.min(1.0));
+    let measure = |target: f64| -> Vec<_> {
+        let both = law.stairs(cut, target).zip(law.stairs(cut * load, target));
+        let timed = |(number, (stair, from_line)): (usize, (Stair, Stair))| {
+            // The byte counter ends a stair at another time under each reckoning; only what both share is timed.
+            let (from, to) = (stair.from.max(from_line.from), stair.to.min(from_line.to));
+            let margin = dip.blur
+                + (to - from) / 20
+                + if law.counter < Some(law.timer) { to / 25 } else { Time::ZERO };
+            let (from, to) = (
+                dip.began + from + margin,
+                (dip.began + to - margin).min(trial.plan.duration - setup.slack()),
+            );
+            let run = trial.arrivals_in(0, from, to);
+            let fits = run.len() >= 3 && run[run.len() - 1].at - run[0].at >= dip::shortest_window(setup);
+            fits.then(|| (number, bulk::rate(setup, trial, 0, from, to).over(before), [stair, from_line]))
+        };
+        both.enumerate().skip(1).take(STEPS).filter_map(timed).collect()
+    };
+    if !dip.is_clear() || dip.blur == Time::NEVER {
+        return Ok(None);
+    }
+    // An unknown target is the one that the last stair leads to, unless an unknown byte counter has added to that.
+    let inferred = || {
+        let &(number, share, _) = measure(1.0).last().filter(|_| law.counter.is_some())?;
+        let left = 0.5f64.powi(number as i32);
+        Some(((share.value - cut * left) / (1.0 - left)).min(1.0))
+    };
+    let found = law.target.or_else(inferred).map(|target| Recovery { dip, target, steps: measure(target) });
+    let tells = |&(_, share, [stair, _]): &(usize, Interval, [Stair; 2])| {
+        stair.share - law.tolerance > cut + 2.0 * share.uncertainty
+    };
+    Ok(found.filter(|found| found.steps.iter().any(tells)))
 }
 
-fn judge_stairs(setup: &Setup, trial: &Trial, findings: &mut Findings, law: &Law) -> Ending {
-    let (sent, before) = (trial.began(0), baseline(setup, trial, 0)?);
-    let (cut, load) = (after_cnp(setup, trial, law, sent)?.over(before), load(setup, before));
-    let watched = |cut: f64| law.stairs(cut).take_while(|stair| stair.to <= law.timer * PERIODS);
+fn judge_stairs(
+    setup: &Setup,
+    trial: &Trial,
+    findings: &mut Findings,
+    law: &Law,
+    found: &Recovery,
+) -> Ending {
+    let (Recovery { dip, target, steps }, before) = (found, baseline(setup, trial, 0)?.value);
     let outline = |offset: f64| {
-        let corners = watched(cut.value)
-            .flat_map(move |stair| [stair.from, stair.to].map(|at| (at, stair.share + offset)));
-        corners.map(|(at, share)| ((sent + at).seconds(), share * before.value))
+        let stairs = law.stairs(dip.share.value, *target).take(STEPS + 1);
+        let corners =
+            stairs.flat_map(move |stair| [stair.from, stair.to].map(|at| (at, stair.share + offset)));
+        corners.map(|(at, share)| ((dip.began + at).seconds(), share * before))
     };
     let plot = rate_plot(setup, trial).with(Style::Expected, "the law, from the measured cut", outline(0.0));
     findings.plot(
@@ -78,25 +111,30 @@ fn judge_stairs(setup: &Setup, trial: &Trial, findings: &mut Findings, law: &Law
             .iter()
             .fold(plot, |plot, &side| plot.with(Style::Limit, "tolerance", outline(side))),
     );
-    if cut.low() > 0.97 {
-        return Err(not_slowed(setup, cut));
-    }
-
-    let mut found = Vec::new();
-    for (step, (stair, from_line)) in watched(cut.value).zip(watched(cut.value * load)).enumerate().skip(1) {
-        // The byte counter ends a stair at another time under each reckoning; only what both share is timed.
-        let (from, to) = (stair.from.max(from_line.from), stair.to.min(from_line.to));
-        let Some(rate) = law::rate_on(setup, trial, sent, from, to) else { continue };
-        let (share, limits) = (rate.over(before), law.limits(load, stair.share, from_line.share));
+    for &(number, share, [stair, from_line]) in steps {
+        let mut limits = law.limits(dip.load, stair.share, from_line.share);
+        if law.counter.is_none() {
+            limits.max = None;
+        }
         let (name, what) = (
-            format!("rate_after_step_{step}"),
-            format!("After step {step} of the recovery, the share of the rate"),
+            format!("rate_after_step_{number}"),
+            format!("After step {number} of the recovery, the share of the rate"),
         );
         findings.check((&name, Unit::Ratio), share, limits, &what);
-        found.push(format!("{:.0}%", share.value * 100.0));
     }
-    if found.is_empty() {
-        return Err(law::too_short());
+    if law.counter.is_none() {
+        findings.out_of_reach("a recovery that is too fast, as the profile gives no dcqcn.byte_counter");
     }
-    Ok(format!("From {:.0}% the rate climbed through {}, as the law says.", cut.value * 100.0, list(found)))
+    if law.target.is_none() {
+        findings.note(format!(
+            "The profile gives no dcqcn.first_target; the stairs lead to {:.0}%.",
+            target * 100.0
+        ));
+    }
+    let shares = steps.iter().map(|step| format!("{:.0}%", step.1.value * 100.0));
+    Ok(format!(
+        "From {:.0}% the rate climbed through {}, as the law says.",
+        dip.share.value * 100.0,
+        list(shares)
+    ))
 }

@@ -1,53 +1,23 @@
-//! The marking curve, its two ends, and its place below Xoff.
+//! The whole marking curve.
 
-use super::depth::{self, Level as Depth, Samples};
-use super::fit::{self, Curve, Law};
-use super::{ECN, KMAX, KMIN, PMAX};
+use super::depth::{self, SAMPLE, Samples};
+use super::fit::{Curve, Fit, Marks};
+use super::queue::Queue;
+use super::{ADVICE, ECN, KMAX, KMIN, PMAX, SURE, configured, margins, marks_in_a_burst, too_shallow};
 use crate::kit::*;
 
 const FOUND: [(&str, Unit); 3] = [("kmin", Unit::Bytes), ("kmax", Unit::Bytes), ("pmax", Unit::Ratio)];
-const ADVICE: &str =
-    "Compare the queue's WRED profile with the profile here, and check that ECN is enabled on it.";
-const NO_MARKS: &str = "The switch marked nothing, though its queue passed Kmax.";
-/// The most packets on the ramp. It serves a Pmax of 1%; a lower one is inconclusive.
-const MOST: f64 = 400_000.0;
-/// Packets seen at each depth when only the ends of the curve matter.
-const FEW: f64 = 6.0;
-
-fn law(setup: &Setup) -> Result<Law, Stop> {
-    Ok(if setup.value(keys::ECN_LAW)? == "linux-red" { Law::LinuxRed } else { Law::Random })
-}
-
-fn margin(setup: &Setup) -> Result<f64, Stop> {
-    Ok(setup.value(keys::KMAX)? * setup.value(keys::THRESHOLD_TOLERANCE)?)
-}
-
-fn observed(samples: &Samples) -> Plot {
-    let share = |level: Depth| (level.depth, f64::from(level.marked) / f64::from(level.packets));
-    Plot::new("The marking curve", ("Queue depth", Unit::Bytes), ("Share marked", Unit::Ratio)).with(
-        Style::Points,
-        "observed",
-        fit::pooled(&samples.levels, 60).into_iter().map(share),
-    )
-}
-
-fn line(curve: Curve, law: Law, samples: &Samples) -> impl Iterator<Item = (f64, f64)> {
-    let ramp = (0..=20).map(move |step| curve.kmin + (curve.kmax - curve.kmin) * f64::from(step) / 20.0);
-    let end = samples.levels.last().map_or(0.0, |level| level.depth).max(curve.kmax + 1.0);
-    [0.0]
-        .into_iter()
-        .chain(ramp)
-        .chain([curve.kmax + 1.0, end])
-        .map(move |depth| (depth, curve.share(law, depth)))
-}
-
-/// Packets and marks at the depths that pass `test`.
-fn tally(samples: &Samples, test: impl Fn(f64) -> bool) -> (usize, usize) {
-    let levels = samples.levels.iter().filter(|level| test(level.depth));
-    levels.fold((0, 0), |(packets, marked), level| {
-        (packets + level.packets as usize, marked + level.marked as usize)
-    })
-}
+/// The marks on the ramp that tell a Pmax from one that is a quarter off.
+const MARKS: f64 = 2_200.0;
+/// The most packets and bursts in the case. They serve a Pmax of 1% on a ramp that is half of its queue.
+const MOST: u32 = 1_500_000;
+const MOST_ROUNDS: u32 = 12_000;
+/// The packets below a step, none of which may be marked.
+const BELOW_A_STEP: u32 = 8_000;
+/// A ramp of fewer packets than this is judged as a step.
+const SHORTEST_RAMP: f64 = 8.0;
+/// Sampling goes on while an interval takes up more than this share of its margin, whatever it holds.
+const AIM: f64 = 0.45;
 
 pub(super) const MARKING_CURVE: Case = Case {
     id: "ecn::marking_curve",
@@ -56,153 +26,214 @@ pub(super) const MARKING_CURVE: Case = Case {
         Level::Configuration,
         "ecn.kmin, ecn.kmax and ecn.pmax; the curve is that of Zhu et al., SIGCOMM 2015",
     ),
-    method: "Queues of known depth are built, by bursts into a paused egress or by packets outstanding into a slower one. \
-             The three values are fitted to the marks by maximum likelihood.",
+    method: "Queues of known depth are built, by bursts of one or more senders into a paused egress or by packets \
+             outstanding into a slower one. The three values are fitted to the marks by maximum likelihood, and some \
+             curve inside the limits must explain them. If Kmax cannot be reached, the ramp below it is judged.",
     advice: ADVICE,
     needs: &[SWITCH, ECN, KMIN, KMAX, PMAX, Need::KnownDepth],
-    extras: Extras { always_reports: &FOUND, ..Extras::QUICK },
-    experiment: |setup, trials| {
-        // Enough packets on the ramp for an interval of about a third of the tolerance. A fast link
-        // affords more, which also serves a curve that is lower or shorter than its profile says.
-        let (pmax, ramp) = (setup.value(keys::PMAX)?, setup.value(keys::KMAX)? - setup.value(keys::KMIN)?);
-        let wanted = setup.value(keys::PMAX_TOLERANCE)?.max(0.05) / 3.0;
-        let needed = (stats::Z / wanted).powi(2) * (2.0 / pmax - 1.2);
-        let affordable = (Time::ms(10) / setup.frame_time() / 2.0).min(needed * 3.0);
-        let ramp = ramp.max(setup.value(keys::KMAX)? / 4.0);
-        depth::sample(setup, trials, needed.clamp(affordable.min(MOST), MOST) / ramp)
-    },
-    judge: |setup, trials, findings| {
-        let (samples, law) = (depth::read(setup, trials, findings)?, law(setup)?);
-        let set = Curve {
-            kmin: setup.value(keys::KMIN)?,
-            kmax: setup.value(keys::KMAX)?,
-            pmax: setup.value(keys::PMAX)?,
+    extras: Extras { always_reports: &FOUND, ..Extras::QUICK.revised(2) },
+    experiment,
+    judge,
+};
+
+fn is_step(setup: &Setup, set: Curve) -> bool {
+    set.pmax == 0.0 || set.kmax - set.kmin < SHORTEST_RAMP * fill::datagram_room(setup)
+}
+
+fn fit(samples: &Samples, set: Curve) -> Result<(Marks, Fit), Stop> {
+    let marks = Marks::new(&samples.levels, set);
+    let fit = marks.fit().ok_or_else(|| Stop::Error("No curve fits the marks.".into()))?;
+    Ok((marks, fit))
+}
+
+fn experiment(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
+    let (set, [kmin_margin, kmax_margin], room) =
+        (configured(setup)?, margins(setup)?, fill::datagram_room(setup));
+    let mut queue = depth::prepare(setup, trials)?;
+    let needed = if is_step(setup, set) {
+        set.kmax + kmax_margin
+    } else {
+        (set.kmin + 2.0 * kmin_margin).min(set.kmax + kmax_margin)
+    };
+    within_reach(
+        f64::from(queue.packets()) * room > needed + 2.0 * room,
+        too_shallow(setup, queue.packets(), "Kmin"),
+    )?;
+
+    let (mut left, mut spent) = (MOST, [0, 0]);
+    let mut build = |trials: &mut Trials<'_>, queue: &Queue, rounds: f64, spent: &mut u32| {
+        let each = queue.packets() + queue.flush;
+        let rounds = (rounds.ceil() as u32).min(left / each).min(MOST_ROUNDS.saturating_sub(*spent));
+        (left, *spent) = (left - rounds * each, *spent + rounds);
+        queue.build(setup, trials, SAMPLE, rounds)
+    };
+    build(trials, &queue, 4.0, &mut spent[0])?;
+    // Later bursts need go only a little beyond the step.
+    let first = Samples::read(setup, trials.so_far())?;
+    let complete = first.levels.iter().rposition(|level| level.marked < level.packets).unwrap_or(0) as f64;
+    if setup.can_hold() && first.tally(|_| true).1 > 0 {
+        queue = queue.up_to((complete * 1.1) as u32 + 8);
+    }
+    if is_step(setup, set) {
+        return build(trials, &queue, f64::from(BELOW_A_STEP / queue.packets()).max(20.0), &mut spent[0]);
+    }
+
+    let tolerance = setup.value(keys::PMAX_TOLERANCE)?.max(0.05);
+    let on_ramp = marks_in_a_burst(setup, set, queue.packets().min((set.kmax / room) as u32));
+    let mut deep = MARKS * (1.0 - 0.6 * set.pmax) * (0.25 / tolerance).powi(2) / on_ramp;
+    // Kmin shows best in the marks just above it, which short bursts give cheaply.
+    let shallow = queue.up_to(((set.kmin + 4.0 * kmin_margin) / room) as u32 + queue.flush / 3);
+    let mut more = 0.0;
+    for _ in 0..4 {
+        build(trials, &queue, deep, &mut spent[0])?;
+        build(trials, &shallow, more, &mut spent[1])?;
+        let samples = Samples::read(setup, trials.so_far())?;
+        let (_, found) = fit(&samples, set)?;
+        let systematic = samples.truly(Interval::exact(set.kmin)).uncertainty;
+        let lacking = |found: Interval, margin: f64, rounds: u32| {
+            let short = (found.uncertainty / (AIM * margin)).powi(2);
+            if short > 1.0 { f64::from(rounds) * (1.2 * short - 1.0).min(6.0) } else { 0.0 }
         };
-        let (margin, spread) = (margin(setup)?, setup.value(keys::PMAX_TOLERANCE)?);
-        let bound = |side: f64| Curve {
-            kmin: (set.kmin - side * margin).max(0.0),
-            kmax: set.kmax - side * margin,
-            pmax: (set.pmax * (1.0 + side * spread)).min(1.0),
-        };
-        let plot = observed(&samples).with(Style::Expected, "profile", line(set, law, &samples));
-        let plot = [-1.0, 1.0]
-            .iter()
-            .fold(plot, |plot, &side| plot.with(Style::Limit, "tolerance", line(bound(side), law, &samples)));
-        let Some(found) = fit::fit(&samples.levels, law).filter(|_| tally(&samples, |_| true).1 > 0) else {
-            findings.plot(plot);
-            return Err(Stop::Fail(NO_MARKS.into()));
-        };
-        let best = Curve { kmin: found.kmin.value, kmax: found.kmax.value, pmax: found.pmax.value };
-        findings.plot(plot.with(Style::Line, "fitted", line(best, law, &samples)));
-        findings.check(FOUND[0], found.kmin.widened(samples.blur), Limits::around(set.kmin, margin), "Kmin");
-        findings.check(FOUND[1], found.kmax.widened(samples.blur), Limits::around(set.kmax, margin), "Kmax");
-        // Thresholds as close as their tolerance leave no ramp to measure.
-        if set.kmax - set.kmin > 2.0 * margin {
-            findings.check(FOUND[2], found.pmax, Limits::around(set.pmax, set.pmax * spread), "Pmax");
+        deep = lacking(found.pmax, tolerance * set.pmax.max(found.pmax.low()), spent[0]);
+        more = lacking(found.kmin, (kmin_margin - systematic).max(kmin_margin / 3.0), spent[0] + spent[1]);
+        if deep + more == 0.0 || samples.tally(|depth| depth.high() < found.kmax.low()).1 == 0 {
+            break;
         }
-        let [kmin, kmax] = [best.kmin, best.kmax].map(|depth| Unit::Bytes.format(depth));
-        Ok(format!("Marking starts at {kmin}, and reaches {:.1}% at {kmax}.", best.pmax * 100.0))
-    },
-};
+    }
+    Ok(())
+}
 
-pub(super) const NONE_BELOW_KMIN: Case = Case {
-    id: "ecn::none_below_kmin",
-    requirement: "No packet is marked while the queue is below Kmin.",
-    source: (Level::Configuration, "ecn.kmin"),
-    method: "Queues of known depth are built up to beyond Kmax. The deep end must be marked, and the \
-             shallow end not.",
-    advice: ADVICE,
-    needs: &[SWITCH, ECN, KMIN, KMAX, Need::KnownDepth],
-    extras: Extras::NONE,
-    experiment: |setup, trials| depth::sample(setup, trials, 4.0 * FEW / fill::datagram_room(setup)),
-    judge: |setup, trials, findings| {
-        let samples = depth::read(setup, trials, findings)?;
-        let kmin = setup.value(keys::KMIN)?;
-        findings.plot(observed(&samples).event(kmin, "Kmin"));
-        require(tally(&samples, |_| true).1 > 0, format!("{NO_MARKS} See ecn::all_above_kmax."))?;
-        let limit = (kmin - margin(setup)? - samples.blur).max(0.0);
-        let (packets, marked) = tally(&samples, |depth| depth <= limit);
-        require(packets > 0, "No packet met a queue that was surely below Kmin.")?;
-        findings.forbid(
-            "marked_below_kmin",
-            marked,
-            format!("{marked} of {packets} packets were marked below Kmin."),
-        );
-        Ok(format!("None of {packets} packets was marked at depths up to {}.", Unit::Bytes.format(limit)))
-    },
-};
+fn line(curve: Curve, samples: &Samples) -> impl Iterator<Item = (f64, f64)> {
+    let (end, kmin) = (samples.deepest(), curve.kmin.max(0.0));
+    let ramp = (0..=20).map(move |step| kmin + (curve.kmax - kmin) * f64::from(step) / 20.0);
+    let depths = [0.0].into_iter().chain(ramp).chain([curve.kmax + 1.0]).filter(move |&depth| depth < end);
+    depths.chain([end]).map(move |depth| (depth, curve.share(depth).min(1.0)))
+}
 
-pub(super) const ALL_ABOVE_KMAX: Case = Case {
-    id: "ecn::all_above_kmax",
-    requirement: "Every ECT packet is marked while the queue is above Kmax.",
-    source: (Level::Configuration, "ecn.kmax"),
-    method: "Queues of known depth are built up to beyond Kmax, and the marks at the deep end are counted.",
-    advice: ADVICE,
-    needs: &[SWITCH, ECN, KMAX, Need::KnownDepth],
-    extras: Extras::NONE,
-    experiment: |setup, trials| depth::sample(setup, trials, FEW / fill::datagram_room(setup)),
-    judge: |setup, trials, findings| {
-        let samples = depth::read(setup, trials, findings)?;
-        let kmax = setup.value(keys::KMAX)?;
-        findings.plot(observed(&samples).event(kmax, "Kmax"));
-        let limit = kmax + margin(setup)? + samples.blur;
-        let (packets, marked) = tally(&samples, |depth| depth > limit);
-        require(packets > 0, "No packet met a queue that was surely above Kmax. Use a faster sender.")?;
-        let spared = packets - marked;
-        findings.forbid(
-            "unmarked_above_kmax",
-            spared,
-            format!("{spared} of {packets} packets were not marked above Kmax."),
-        );
-        Ok(format!("All {packets} packets were marked at depths beyond {}.", Unit::Bytes.format(limit)))
-    },
-};
+/// Limits round `set`, with no lower one where that would be no depth at all.
+fn around(set: f64, margin: f64) -> Limits {
+    Limits { min: Some(set - margin).filter(|min| *min > 0.0), max: Some(set + margin) }
+}
 
-/// The deepest packets before the pause, all of which must be marked.
-const LAST: usize = 8;
+fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
+    let (samples, set, [kmin_margin, kmax_margin]) =
+        (Samples::judged(setup, trials, findings)?, configured(setup)?, margins(setup)?);
+    let (marks, found) = fit(&samples, set)?;
+    let deepest = samples.truly(Interval::exact(samples.deepest()));
+    let whole = found.reached || deepest.low() > set.kmax + kmax_margin;
+    // Where the ramp's end is not seen, its slope may be off by what Kmax's margin allows too.
+    let spread = setup.value(keys::PMAX_TOLERANCE)?;
+    let stretch =
+        if whole || is_step(setup, set) { 0.0 } else { (kmax_margin / (set.kmax - set.kmin)).min(0.2) };
+    let bound = |side: f64| Curve {
+        kmin: set.kmin + side * kmin_margin,
+        kmax: set.kmax + side * kmax_margin,
+        pmax: set.pmax * (1.0 + side * spread) / (1.0 - side * stretch),
+        ..set
+    };
+    let (least, most) = (bound(-1.0), bound(1.0));
+    let (fewest, plenty) = (Curve { pmax: least.pmax, ..most }, Curve { pmax: most.pmax, ..least });
+    let plot = samples.plot().with(Style::Expected, "profile", line(set, &samples));
+    let plot = [fewest, plenty]
+        .iter()
+        .fold(plot, |plot, &edge| plot.with(Style::Limit, "tolerance", line(edge, &samples)));
+    let shown = |depth: f64| Unit::Bytes.format(depth);
 
-pub(super) const MARKS_BEFORE_PAUSE: Case = Case {
-    id: "ecn::marks_before_pause",
-    requirement: "As measured, marking reaches every packet before the switch sends its first pause.",
-    source: (Level::VendorPractice, "Zhu et al., SIGCOMM 2015, section 4: ECN must act before PFC"),
-    method: "The sender slowly fills a paused queue until the switch pauses it. The deepest datagrams must \
-             all be marked.",
-    advice: "Lower Kmin and Kmax, or raise Xoff; otherwise PFC does the work that ECN should.",
-    needs: &[SWITCH, ECN, PFC, XOFF, Need::SendersSee],
-    extras: Extras::NONE,
-    experiment: |setup, trials| {
-        let count = fill::beyond_xoff(setup)?;
-        hold::run(setup, trials, &fill::slowly(setup, count)?).map(drop)
-    },
-    judge: |setup, trials, findings| {
-        let [trial] = exactly(trials)?;
-        hold::require_held(trial, 0, 1)?;
-        let (count, _) = fill::admitted(setup, trial, &setup.sender)?.ok_or_else(pauses::missing)?;
-        let marks: Vec<bool> = super::marks(trial, 0).take(count as usize).collect();
-        let points = marks
+    let Some(first_mark) = samples.levels.iter().position(|level| level.marked > 0) else {
+        findings.plot(plot);
+        let due: f64 = samples
+            .levels
             .iter()
-            .zip(0u32..)
-            .map(|(&marked, n)| (f64::from(n) * fill::datagram_room(setup), marked.into()));
-        let plot = Plot::new(
-            "Marks before the first pause",
-            ("Sent before the packet", Unit::Bytes),
-            ("Marked", Unit::Count),
-        );
-        findings.plot(plot.with(Style::Points, "datagrams", points));
+            .map(|level| {
+                f64::from(level.packets) * fewest.share(samples.truly(Interval::exact(level.depth)).low())
+            })
+            .sum();
         require(
-            marks.len() >= 2 * LAST,
-            "The pause came after too few datagrams to tell. See buffer::xoff_threshold.",
+            due >= SURE,
+            "Too few packets met a queue above Kmin to expect a mark. More senders would settle it.",
         )?;
-        // The deep end is the last to enter, or on a switch that marks as packets leave, the first to leave.
-        let spared = |end: &[bool]| end.iter().filter(|&&marked| !marked).count();
-        let spared = spared(&marks[..LAST]).min(spared(&marks[marks.len() - LAST..]));
-        let failure = format!(
-            "The pause came before marking was complete: {spared} of the {LAST} deepest packets were unmarked."
+        return Err(Stop::Fail(format!(
+            "The switch marked nothing, though its queue reached {}.",
+            shown(deepest.low())
+        )));
+    };
+    let best = Curve { kmin: found.kmin.value, kmax: found.kmax.value, pmax: found.pmax.value, ..set };
+    findings.plot(plot.with(Style::Line, "fitted", line(best, &samples)));
+
+    // The marks are by stated depth, so the limits give way by all that is unsure about it.
+    let stated = |curve: Curve, side: f64| {
+        let [kmin, kmax] = [curve.kmin, curve.kmax]
+            .map(|depth| (depth + side * samples.blur) / (1.0 - side * samples.scale.uncertainty));
+        Curve {
+            kmin,
+            kmax,
+            pmax: curve.pmax * if whole { 1.0 } else { 1.0 + side * samples.scale.uncertainty },
+            ..curve
+        }
+    };
+    let explained = marks.allow_any(&found, stated(least, -1.0), stated(most, 1.0));
+    let kmax = if found.reached {
+        found.kmax
+    } else {
+        Interval::between(found.kmax.low().max(samples.deepest().min(found.kmax.value)), found.kmax.high())
+    };
+    if whole {
+        let kmax = if found.reached {
+            kmax
+        } else {
+            Interval::between(kmax.low(), kmax.high().max(samples.deepest()))
+        };
+        findings.check(
+            FOUND[1],
+            samples.truly(kmax),
+            around(set.kmax, kmax_margin),
+            if found.reached { "Kmax" } else { "Kmax, at the least," },
         );
-        findings.forbid("unmarked_at_xoff", spared, failure);
-        Ok(format!(
-            "{} of {count} datagrams were marked by the first pause, the deepest all.",
-            marks.iter().filter(|&&m| m).count()
-        ))
-    },
-};
+    } else {
+        findings
+            .out_of_reach(format!("Kmax, as the queue could be built only up to {}", shown(deepest.value)));
+    }
+    let summary = if is_step(setup, set) {
+        // Its ramp is too short for a first mark to say more than that Kmin lies below.
+        let start = samples.levels[first_mark].depth;
+        let before = samples.levels[first_mark.saturating_sub(1)].depth
+            - (set.kmax - set.kmin).min(set.pmax.ceil() * set.kmax);
+        let limits = Limits::at_least(if set.pmax > 0.0 {
+            2.0 * set.kmin - set.kmax - kmin_margin
+        } else {
+            least.kmax
+        });
+        findings.check(FOUND[0], samples.truly(Interval::between(before, start)), limits, "Kmin");
+        require(whole, too_shallow(setup, samples.levels.len() as u32, "Kmax"))?;
+        format!("Marking jumps to every packet at {}.", shown(best.kmax))
+    } else {
+        findings.check(FOUND[0], samples.truly(found.kmin), around(set.kmin, kmin_margin), "Kmin");
+        let (limits, chance) = (Limits::between(least.pmax, most.pmax), best.pmax * 100.0);
+        if whole {
+            findings.check(FOUND[2], found.pmax, limits, "Pmax");
+            format!(
+                "Marking starts at {}, and reaches {chance:.1}% at {}.",
+                shown(best.kmin),
+                shown(best.kmax)
+            )
+        } else {
+            let unsure = samples.truly(Interval::exact(best.kmin)).uncertainty / (set.kmax - best.kmin).abs();
+            findings.check(
+                FOUND[2],
+                found.pmax.times(samples.scale.widened(unsure)),
+                limits,
+                "By the ramp's slope, Pmax",
+            );
+            format!(
+                "Marking starts at {}, with a slope that would reach {chance:.1}% at Kmax.",
+                shown(best.kmin)
+            )
+        }
+    };
+    findings.forbid(
+        "curve_outside_limits",
+        (!explained).into(),
+        "No curve inside the limits explains the marks.",
+    );
+    Ok(summary)
+}

@@ -1,20 +1,17 @@
-//! Marks against queue depth. The depth cannot be seen, so it is built in one of two ways.
-//!
-//! With PFC, the egress is held shut and a known burst goes in. Without, a faster ingress keeps a
-//! known number of packets outstanding, and they stand in the queue.
+//! Marks against queue depth, read from the trials of a [`Queue`].
 
 use std::collections::BTreeMap;
 
 use rocecheck_core::plan::Side;
 use rocecheck_frames::bth::{Reth, psn_distance};
 
-use super::{DEEPEST, SETTLING};
+use super::queue::{self, Queue};
+use super::{DEEPEST, SETTLING, averaging};
+use crate::kit::cell::Cells;
 use crate::kit::*;
 
-/// The most packets in one trial.
-const TRIAL: u32 = 5_000;
-/// The most levels of a standing queue; each takes a QP.
-const LEVELS: u32 = 48;
+/// The label of the trials that are read here, and their codepoint.
+pub(super) const SAMPLE: (&str, Ecn) = ("marks by depth", Ecn::Ect0);
 
 /// The packets seen at one depth.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,120 +26,146 @@ pub(super) struct Level {
 pub(super) struct Samples {
     /// By rising depth.
     pub levels: Vec<Level>,
-    /// How far the true depth may be from the stated one.
+    /// How far the true depth may be from the stated one, in bytes and, for an unknown cell size, as a factor.
     pub blur: f64,
+    pub scale: Interval,
+    /// Whether the switch marks packets as they leave.
+    pub at_dequeue: bool,
 }
 
-/// The deepest queue that can be built.
-fn deepest(setup: &Setup) -> Result<f64, Stop> {
-    let (kmax, xoff) = (setup.value(keys::KMAX)?, setup.profile.get(keys::XOFF).unwrap_or(f64::INFINITY));
-    require(
-        xoff > 1.15 * kmax,
-        "One sender is paused before the queue passes Kmax. See ecn::marks_before_pause.",
-    )?;
-    Ok((DEEPEST * kmax).min(xoff))
+/// The queue for a look at the whole curve, with the trials that find the cell size and the averaging.
+pub(super) fn prepare(setup: &Setup, trials: &mut Trials<'_>) -> Result<Queue, Stop> {
+    let cells = Cells::measure(setup, trials)?;
+    let lagging =
+        if setup.can_hold() { 3.0 * averaging::configured(setup).unwrap_or(averaging::ASSUMED) } else { 0.0 };
+    let packets = DEEPEST * setup.value(keys::KMAX)? / cells.room(fill::datagram_len(setup)).low();
+    let queue = Queue::find(setup, trials, (packets + lagging) as u32 + 4)?;
+    let lag = averaging::measure(setup, trials, &queue, &cells)?;
+    Ok(Queue { flush: averaging::flush(lag.high()), ..queue })
 }
 
-/// Runs trials until about `per_byte` packets have been seen for each byte of depth.
-pub(super) fn sample(setup: &Setup, trials: &mut Trials<'_>, per_byte: f64) -> Result<(), Stop> {
-    let burst = fill::datagrams_in(setup, deepest(setup)?);
-    let rounds = (per_byte * fill::datagram_room(setup)).ceil().max(1.0) as u32;
-    let count = (rounds * burst).div_ceil(TRIAL).min(rounds);
-    for _ in 0..count {
-        let rounds = rounds.div_ceil(count);
-        let plan =
-            if setup.can_hold() { bursts(setup, burst, rounds)? } else { standing(setup, burst, rounds)? };
-        hold::run(setup, trials, &plan)?;
+impl Samples {
+    /// Reads the trials with the label of [`SAMPLE`].
+    pub(super) fn read(setup: &Setup, trials: &[Trial]) -> Result<Self, Stop> {
+        let (cells, sampled) = (Cells::read(setup, trials), labelled(trials, SAMPLE.0));
+        let payload = sampled.clone().next().map_or(setup.mtu(), |trial| trial.plan.flows[0].message);
+        let (mut packets, mut at_dequeue) = (Vec::new(), false);
+        let (room, lag, blur) = if setup.can_hold() {
+            let places = places_in_bursts(setup, sampled)?;
+            let lean = places
+                .iter()
+                .filter(|place| place.2)
+                .map(|&(ahead, behind, _)| i64::from(behind) - i64::from(ahead));
+            at_dequeue = lean.sum::<i64>() > 0;
+            packets.extend(
+                places
+                    .into_iter()
+                    .map(|(ahead, behind, marked)| (if at_dequeue { behind } else { ahead }, marked)),
+            );
+            let lag = averaging::read(setup, trials, &cells)?;
+            (cells.room(fill::datagram_len(&setup.with_mtu(payload))), lag, 0.5 + lag.uncertainty)
+        } else {
+            packets.extend(sampled.flat_map(|trial| standing(setup, trial)));
+            let in_flight = (setup.sender.delay + setup.receiver.delay) * 2 / setup.frame_time();
+            (cells.room(setup.frame_len(payload + Reth::LEN as u32)), Interval::exact(0.0), 1.5 + in_flight)
+        };
+        require(!packets.is_empty(), "No packet arrived. Check that traffic flows.")?;
+        let mut levels: BTreeMap<u32, Level> = BTreeMap::new();
+        for (others, marked) in packets {
+            let empty =
+                || Level { depth: averaging::average(others, lag.value) * room.value, packets: 0, marked: 0 };
+            let level = levels.entry(others).or_insert_with(empty);
+            level.packets += 1;
+            level.marked += u32::from(marked);
+        }
+        let scale = Interval::new(1.0, room.uncertainty / room.value);
+        Ok(Self { levels: levels.into_values().collect(), blur: blur * room.high(), scale, at_dequeue })
     }
-    Ok(())
-}
 
-/// Round n holds the queue with step 2n and releases it with step 2n + 1.
-fn bursts(setup: &Setup, burst: u32, rounds: u32) -> Result<Plan, Stop> {
-    let release = setup.settle() + fill::time_for(setup, burst);
-    let every = release + fill::time_for(setup, burst);
-    let mut plan =
-        Plan::new(format!("{rounds} bursts of {burst} datagrams into a paused queue"), every * rounds);
-    let load = Load { every, burst, count: burst * rounds, ..Load::once(setup.settle(), burst) };
-    plan.flow(setup.datagrams(&setup.sender, &setup.receiver, setup.class(Ecn::Ect0)?, load));
-    for start in (0..rounds).map(|round| every * round) {
-        hold::hold(&mut plan, &setup.receiver, &[setup.value(keys::PRIORITY)?], start, start + release);
-    }
-    // The receiver's QP shows each mark. The capture lets the reader of a report see them too.
-    tap(&mut plan, &setup.receiver, HEADERS / 2);
-    Ok(plan)
-}
-
-/// One more flow joins at each level, until `packets` are outstanding.
-fn standing(setup: &Setup, packets: u32, rounds: u32) -> Result<Plan, Stop> {
-    let window = packets.div_ceil(LEVELS);
-    let (levels, dwell) = (packets.div_ceil(window), setup.frame_time() * (window * rounds.max(4)));
-    let stop = dwell * levels;
-    let mut plan = Plan::new(
-        format!("a standing queue of up to {packets} packets"),
-        stop + fill::time_for(setup, packets),
-    );
-    for level in 0..levels {
-        let flow = setup.flow(setup.class(Ecn::Ect0)?, Load::saturating(dwell * level, stop, window));
-        plan.flow(Flow { operation: Operation::Write, message: setup.mtu(), ..flow });
-    }
-    tap(&mut plan, &setup.receiver, HEADERS);
-    Ok(plan)
-}
-
-/// Reads the trials of [`sample`].
-pub(super) fn read(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<Samples, Stop> {
-    let (packets, room, blur) = if setup.can_hold() {
-        (read_bursts(trials, findings)?, fill::datagram_room(setup), 0.5)
-    } else {
-        let room = fill::room(setup, setup.frame_len(setup.mtu() + Reth::LEN as u32));
-        let in_flight = (setup.sender.delay + setup.receiver.delay) * 2 / setup.frame_time();
-        (trials.iter().flat_map(|trial| read_standing(setup, trial)).collect(), room, 1.5 + in_flight)
-    };
-    require(!packets.is_empty(), "No packet arrived. Check that traffic flows.")?;
-    let mut levels: BTreeMap<u32, Level> = BTreeMap::new();
-    for (ahead, marked) in packets.iter().filter_map(|&(ahead, marked)| Some((ahead?, marked))) {
-        let level =
-            levels.entry(ahead).or_insert(Level { depth: f64::from(ahead) * room, packets: 0, marked: 0 });
-        level.packets += 1;
-        level.marked += u32::from(marked);
-    }
-    let marked = packets.iter().filter(|packet| packet.1).count();
-    findings.report(("marks_seen", Unit::Count), Interval::exact(marked as f64));
-    findings.note(format!("{marked} of {} packets arrived marked.", packets.len()));
-    Ok(Samples { levels: levels.into_values().collect(), blur: blur * room })
-}
-
-/// Each packet with the number of others in its queue, and whether it was marked.
-fn read_bursts(trials: &[Trial], findings: &mut Findings) -> Result<Vec<(Option<u32>, bool)>, Stop> {
-    let (mut packets, mut burst) = (Vec::new(), 1);
-    for trial in trials {
-        burst = trial.plan.flows[0].load.burst;
-        require(
-            trial.lost(0) == 0,
-            "The switch dropped packets, so the queue's depth is unknown. See buffer::incast_lossless.",
-        )?;
-        for (arrival, marked) in trial.arrivals(0).iter().zip(super::marks(trial, 0)) {
-            let round = (arrival.message / burst) as usize;
-            let doubt = "Packets left the queue while it was paused, so its depth is unknown. See pfc::refresh_holds.";
-            if arrival.at < trial.began(2 * round + 1) {
-                return Err(Stop::Inconclusive(doubt.into()));
+    /// The same for a judge, with notes on what was seen.
+    pub(super) fn judged(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<Self, Stop> {
+        let (samples, cells) = (Self::read(setup, trials)?, Cells::read(setup, trials));
+        let (packets, marked) = samples.tally(|_| true);
+        findings.report(("marks_seen", Unit::Count), Interval::exact(marked as f64));
+        findings.note(format!("{marked} of {packets} packets arrived marked."));
+        cells.datagram_room(setup, findings);
+        if setup.can_hold() {
+            findings.note("The senders' completions, and their captures where they show PFC, prove that none was paused.");
+            let lag = averaging::read(setup, trials, &cells)?;
+            if lag.high() > 0.0 {
+                let lag = Unit::Count.format_with_uncertainty(lag.value, lag.uncertainty);
+                findings.note(format!("The depth that marks follow is taken to lag by {lag} packets."));
             }
-            packets.push((arrival.message % burst, marked));
+            require(
+                !samples.at_dequeue || lag.low() <= 0.0,
+                "The switch marks packets as they leave, by an averaged depth, which no burst can show.",
+            )?;
+        }
+        if samples.at_dequeue {
+            findings
+                .note("The first packets of a burst were marked most, so the switch marks as packets leave.");
+        }
+        Ok(samples)
+    }
+
+    /// A depth as it was stated, with all that is unsure about the true one.
+    pub(super) fn truly(&self, depth: Interval) -> Interval {
+        depth.times(self.scale).widened(self.blur)
+    }
+
+    pub(super) fn deepest(&self) -> f64 {
+        self.levels.last().map_or(0.0, |level| level.depth)
+    }
+
+    /// Packets and marks at the depths that pass `test`.
+    pub(super) fn tally(&self, test: impl Fn(Interval) -> bool) -> (usize, usize) {
+        let levels = self.levels.iter().filter(|level| test(self.truly(Interval::exact(level.depth))));
+        levels.fold((0, 0), |(packets, marked), level| {
+            (packets + level.packets as usize, marked + level.marked as usize)
+        })
+    }
+
+    pub(super) fn plot(&self) -> Plot {
+        let pool = |group: &[Level]| {
+            let level = super::fit::pool(group);
+            (level.depth, f64::from(level.marked) / f64::from(level.packets))
+        };
+        let points = self.levels.chunks(self.levels.len().div_ceil(60).max(1)).map(pool);
+        Plot::new("The marking curve", ("Queue depth", Unit::Bytes), ("Share marked", Unit::Ratio)).with(
+            Style::Points,
+            "observed",
+            points,
+        )
+    }
+}
+
+/// Each packet of the bursts with the numbers ahead of it and behind it in the queue, and whether it was marked.
+pub(super) fn places_in_bursts<'a>(
+    setup: &Setup,
+    trials: impl Iterator<Item = &'a Trial>,
+) -> Result<Vec<(u32, u32, bool)>, Stop> {
+    let mut places = Vec::new();
+    for trial in trials {
+        require(
+            queue::overfilled(setup, trial)?.is_none(),
+            "A sender was paused in a burst that had fitted before, so the queue's depth is unknown. Check that nothing \
+             else uses the switch's buffer.",
+        )?;
+        let (total, mut before) = (queue::turns(trial).map(|(_, flow)| flow.load.burst).sum::<u32>(), 0);
+        for (index, flow) in queue::turns(trial) {
+            for (arrival, marked) in trial.arrivals(index).iter().zip(super::marks(trial, index)) {
+                let ahead = before + arrival.message % flow.load.burst;
+                places.push((ahead, total - 1 - ahead, marked));
+            }
+            before += flow.load.burst;
         }
     }
-    let marked_in = |early: bool| {
-        packets.iter().filter(|&&(place, marked)| marked && (2 * place < burst) == early).count()
-    };
-    if marked_in(true) > marked_in(false) {
-        findings.note("The first packets of a burst were marked most, so the switch marks as packets leave.");
-        packets.iter_mut().for_each(|packet| packet.0 = burst - 1 - packet.0);
-    }
-    Ok(packets.into_iter().map(|(others, marked)| (Some(others), marked)).collect())
+    Ok(places)
 }
 
-/// The same for a standing queue. The first packets of a trial have no depth, as the switch is settling.
-fn read_standing(setup: &Setup, trial: &Trial) -> Vec<(Option<u32>, bool)> {
+/// Each packet of a standing queue with the number of others in it, and whether it was marked. The first
+/// packets of a trial are left out, as the switch is settling.
+fn standing(setup: &Setup, trial: &Trial) -> Vec<(u32, bool)> {
     let flows = &trial.evidence.flows;
     let mut posted: Vec<Time> = flows.iter().flat_map(|flow| flow.posted.clone()).collect();
     let mut completed: Vec<Time> = flows.iter().flat_map(|flow| flow.completed.clone()).collect();
@@ -159,7 +182,7 @@ fn read_standing(setup: &Setup, trial: &Trial) -> Vec<(Option<u32>, bool)> {
                 // One of the packets outstanding is on the wire, and no longer in the queue.
                 let queued = outstanding(*flows[flow].posted.get(message)?).saturating_sub(1);
                 let settled = flow > 0 || message >= SETTLING as usize;
-                Some((settled.then_some(queued as u32), packet.route.class.ecn() == Ecn::Ce))
+                settled.then_some((queued as u32, packet.route.class.ecn() == Ecn::Ce))
             },
         ));
     }

@@ -1,20 +1,24 @@
 //! ECN marking in a switch.
 
+mod averaging;
 mod curve;
 mod depth;
 mod eligibility;
+mod ends;
 mod fit;
+mod queue;
 
+use self::fit::{Curve, Law};
 use crate::kit::*;
 
 pub(crate) const CASES: &[&Case] = &[
-    &curve::NONE_BELOW_KMIN,
-    &curve::ALL_ABOVE_KMAX,
+    &ends::NONE_BELOW_KMIN,
+    &ends::ALL_ABOVE_KMAX,
     &curve::MARKING_CURVE,
     &eligibility::NOT_ECT_UNMARKED,
     &eligibility::ECT1_MARKED,
     &eligibility::OTHER_QUEUES_UNMARKED,
-    &curve::MARKS_BEFORE_PAUSE,
+    &ends::MARKS_BEFORE_PAUSE,
     &eligibility::COUNTERS_MATCH,
 ];
 
@@ -22,9 +26,15 @@ const ECN: Need = Need::Claim(keys::ECN);
 const KMIN: Need = Need::Value(keys::KMIN.name);
 const KMAX: Need = Need::Value(keys::KMAX.name);
 const PMAX: Need = Need::Value(keys::PMAX.name);
+const ADVICE: &str =
+    "Compare the queue's WRED profile with the profile here, and check that ECN is enabled on it.";
 
 /// How deep a queue is built, as a multiple of Kmax.
 const DEEPEST: f64 = 1.5;
+/// Marks that cannot all stay away by chance.
+const SURE: f64 = 20.0;
+/// The rise of the ramp, in chance of a mark, that is too small to matter. Kmin may be off by as much.
+const IMMATERIAL: f64 = 0.001;
 
 /// Packets that must cross an empty queue before it counts as empty. A switch that averages the depth
 /// may still remember the last burst; Linux's `red` does, however long it has been idle.
@@ -33,4 +43,42 @@ const SETTLING: u32 = 16;
 /// Whether each datagram of `flow` arrived marked, in the order of arrival.
 fn marks(trial: &Trial, flow: usize) -> impl Iterator<Item = bool> {
     trial.arrivals(flow).iter().map(|arrival| arrival.class.is_some_and(|class| class.ecn() == Ecn::Ce))
+}
+
+/// The profile's curve. Without a Kmin or a Pmax it has only its step, as nothing else is sure.
+fn configured(setup: &Setup) -> Result<Curve, Stop> {
+    let law = if setup.value(keys::ECN_LAW)? == "linux-red" { Law::LinuxRed } else { Law::Random };
+    let (profile, kmax) = (&setup.profile, setup.value(keys::KMAX)?);
+    Ok(Curve {
+        kmin: profile.get(keys::KMIN).unwrap_or(kmax),
+        kmax,
+        pmax: profile.get(keys::PMAX).unwrap_or(0.0),
+        law,
+    })
+}
+
+/// How far Kmin and Kmax may lie from the profile's. A queue that stands is built less finely than one that is held.
+fn margins(setup: &Setup) -> Result<[f64; 2], Stop> {
+    let (set, tolerance) = (configured(setup)?, setup.value(keys::THRESHOLD_TOLERANCE)?);
+    let packets = if setup.can_hold() { 2.0 } else { 4.0 } * fill::datagram_room(setup);
+    let flat = if set.pmax > 0.0 { (set.kmax - set.kmin) * (IMMATERIAL / set.pmax).min(0.1) } else { 0.0 };
+    Ok([(set.kmin * tolerance).max(flat).max(packets), (set.kmax * tolerance).max(packets)])
+}
+
+/// The marks that `curve` gives a burst of `packets` full-size datagrams into an empty queue.
+fn marks_in_a_burst(setup: &Setup, curve: Curve, packets: u32) -> f64 {
+    let (room, lag) = (fill::datagram_room(setup), averaging::configured(setup).unwrap_or(0.0));
+    (0..packets).map(|ahead| curve.share(averaging::average(ahead, lag) * room)).sum()
+}
+
+/// Why a queue of `packets` is too shallow to reach `what`.
+fn too_shallow(setup: &Setup, packets: u32, what: &str) -> String {
+    let cause = match packets >= fill::most_in_a_hold(setup, setup.senders().count() as u32) {
+        true => "The watchdog would fire before the queue is filled beyond",
+        false => "The senders are paused before the queue is filled beyond",
+    };
+    let reached = Unit::Bytes.format(f64::from(packets) * fill::datagram_room(setup));
+    format!(
+        "{cause} {what}. It gets to {reached}; more senders, a higher Xoff or a longer detection time would reach further."
+    )
 }

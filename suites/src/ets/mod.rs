@@ -12,8 +12,8 @@ const TURN: f64 = 4.0;
 
 /// The time over which rates are taken.
 fn watched(setup: &Setup) -> (Time, Time) {
-    let from = setup.settle() * 4 + bulk::message_time(setup) * 32;
-    (from, from + (bulk::message_time(setup) * 400).max(setup.latency() * 16))
+    let from = setup.settle() + bulk::message_time(setup) * 32;
+    (from, from + (bulk::message_time(setup) * 400).max(setup.latency() * 2))
 }
 
 /// One flow for each of `dscps`, each of which could fill the link alone. They are Not-ECT, so that
@@ -23,13 +23,25 @@ fn compete(setup: &Setup, trials: &mut Trials<'_>, dscps: &[u8]) -> Result<(), S
     let mut plan = Plan::new(format!("DSCP {} at full load", list(dscps)), end + setup.settle());
     let senders: Vec<&Role> = setup.senders().collect();
     for (&dscp, sender) in dscps.iter().zip(senders.iter().cycle()) {
-        plan.flow(bulk::flow(setup, sender, TrafficClass::new(dscp, Ecn::NotEct), end, bulk::shallow(setup)));
+        let mut flow =
+            bulk::flow(setup, sender, TrafficClass::new(dscp, Ecn::NotEct), end, bulk::shallow(setup));
+        let waits = setup.kind == Kind::Switch && dscps.len() > 1 && dscp == setup.value(keys::LOSSY_DSCP)?;
+        let limit = setup.profile.get(keys::LOSSY_LIMIT).or(setup.profile.get(keys::XOFF)).filter(|_| waits);
+        let outstanding =
+            f64::from(flow.load.window * (flow.message / setup.mtu())) * fill::datagram_room(setup);
+        // What slow hosts must keep outstanding overflows the lossy queue. Datagrams need no answer, so may be lost.
+        if limit.is_some_and(|limit| outstanding > limit / 2.0) {
+            within_reach(fill::datagram_load(setup, sender) > 0.6, fill::TOO_SLOW)?;
+            let window = flow.load.window * (flow.message / setup.mtu());
+            flow = setup.datagrams(sender, &setup.receiver, flow.class, Load { window, ..flow.load });
+        }
+        plan.flow(flow);
     }
-    plan.tolerated_lag = Some(setup.latency() / 2);
+    plan.tolerated_lag = Some(bulk::tolerated_lag(setup, &plan.flows[0]).max(Time::us(3)));
     trials.run(&plan).map(drop)
 }
 
-/// Each flow's messages in the time watched.
+/// What each flow got in the time watched, in messages of the first.
 fn counts(setup: &Setup, trial: &Trial, findings: &mut Findings) -> Result<Vec<f64>, Stop> {
     let names: Vec<String> =
         trial.plan.flows.iter().map(|flow| format!("DSCP {}", flow.class.dscp())).collect();
@@ -37,8 +49,9 @@ fn counts(setup: &Setup, trial: &Trial, findings: &mut Findings) -> Result<Vec<f
         bulk::plot(setup, trial, &names.iter().map(String::as_str).enumerate().collect::<Vec<_>>(), 20);
     findings.plot(Plot { title: trial.plan.label.clone(), ..plot });
     let (from, to) = watched(setup);
+    let size = |flow| bulk::message_bits(setup, trial, flow) / bulk::message_bits(setup, trial, 0);
     let counts: Vec<f64> =
-        (0..names.len()).map(|flow| trial.arrivals_in(flow, from, to).len() as f64).collect();
+        (0..names.len()).map(|flow| trial.arrivals_in(flow, from, to).len() as f64 * size(flow)).collect();
     require(
         counts.iter().sum::<f64>() > 10.0 * TURN,
         "Hardly any message arrived. Check that traffic flows.",
@@ -57,7 +70,7 @@ const SHARES: Case = Case {
     method: "A lossless and a lossy flow each try to fill the link. The receiver counts both.",
     advice: ADVICE,
     needs: &[ETS, Need::Value(keys::ETS_SHARE.name), Need::Oversubscription],
-    extras: Extras::QUICK,
+    extras: Extras::QUICK.revised(2),
     experiment: |setup, trials| {
         compete(setup, trials, &[setup.value(keys::DSCP)?, setup.value(keys::LOSSY_DSCP)?])
     },
@@ -65,7 +78,11 @@ const SHARES: Case = Case {
         let [trial] = exactly(trials)?;
         let counts = counts(setup, trial, findings)?;
         let found = share(counts[0], counts.iter().sum());
-        let limits = Limits::around(setup.value(keys::ETS_SHARE)?, setup.value(keys::ETS_TOLERANCE)?);
+        let (set, tolerance) = (setup.value(keys::ETS_SHARE)?, setup.value(keys::ETS_TOLERANCE)?);
+        let limits = Limits::around(set, tolerance);
+        if (set - 0.5).abs() <= tolerance {
+            findings.out_of_reach("a scheduler that ignores the weights, as they are nearly equal");
+        }
         findings.check(
             ("lossless_share", Unit::Ratio),
             found,
@@ -83,7 +100,7 @@ const WORK_CONSERVING: Case = Case {
     method: "The lossless and the lossy flow run together, and then each alone. Alone, each must get what both got.",
     advice: "Look for a rate limit on the class.",
     needs: &[ETS, Need::Oversubscription],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let both = [setup.value(keys::DSCP)?, setup.value(keys::LOSSY_DSCP)?];
         [&both[..], &both[..1], &both[1..]].into_iter().try_for_each(|dscps| compete(setup, trials, dscps))
@@ -108,7 +125,7 @@ const STRICT_PRIORITY: Case = Case {
     method: "A flow with the DSCP of CNPs tries to fill the link, against a lossless one.",
     advice: ADVICE,
     needs: &[ETS, Need::Flag(keys::STRICT_CNP, true), Need::Oversubscription],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         compete(setup, trials, &[setup.value(keys::CNP_DSCP)?, setup.value(keys::DSCP)?])
     },

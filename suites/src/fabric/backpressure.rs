@@ -17,23 +17,23 @@ pub(super) const VICTIM_FLOW: Case = Case {
     method: "The sender overfills a paused queue. Meanwhile a victim shares its port, and a bystander runs between two others. \
              The victim's loss is reported, and the bystander's judged.",
     advice: "Check that the switch accounts its buffer for each ingress port, and not for groups of them.",
-    needs: &[SWITCH, PFC, XOFF, Need::Senders(3), Need::SendersSee],
-    extras: Extras::QUICK,
+    needs: &[SWITCH, PFC, XOFF, PAUSABLE, Need::Senders(3), Need::SendersSee],
+    extras: Extras::QUICK.revised(2),
     experiment: |setup, trials| {
         let (class, count) = (setup.class(Ecn::Ect0)?, fill::beyond_xoff(setup)?);
         let gap = bulk::message_time(setup).scaled(BYSTANDER_LOAD.recip());
-        let mut plan = fill::held_queue(
-            setup,
-            class,
-            setup.value(keys::PRIORITY)?,
-            count,
-            bulk::message_time(setup) * 3,
-        );
-        let (one, other, load) =
-            (&setup.others[0], &setup.others[1], Load::paced(Time::ZERO, plan.steps[1].at, gap, 64));
+        // The queue stays full for long enough to tell a fifth of the bystander's rate.
+        let full = setup.settle() + fill::time_at(setup, count, setup.frame_time().scaled(1.4));
+        let release = full + (setup.slack() * 8).max(gap * 200);
+        let mut plan = Plan::new("a victim and a bystander", release + fill::time_for(setup, count) * 3);
+        let load = Load { every: setup.frame_time().scaled(1.4), ..Load::once(setup.settle(), count) };
+        plan.flow(setup.datagrams(&setup.sender, &setup.receiver, class, load));
+        hold::hold(&mut plan, &setup.receiver, &[setup.value(keys::PRIORITY)?], Time::ZERO, release);
+        let (one, other) = (&setup.others[0], &setup.others[1]);
+        let load = Load::paced(full - setup.settle(), release, gap, 64 + (setup.latency() / gap) as u32);
         plan.flow(setup.datagrams(&setup.sender, one, class, Load { every: gap * 4, ..load }));
         plan.flow(setup.datagrams(one, other, class, load));
-        plan.tolerated_lag = Some((plan.steps[1].at / 50).max(setup.latency() / 2));
+        plan.tolerated_lag = Some((release - full) / 20);
         tap_control(&mut plan, &setup.sender);
         hold::run(setup, trials, &plan).map(drop)
     },
@@ -63,11 +63,18 @@ pub(super) const VICTIM_FLOW: Case = Case {
             setup.value(keys::XOFF)?,
         ));
         let from = pauses::stops(trial, &setup.sender, priority).next().ok_or_else(pauses::missing)?;
-        let (from, to) = (from + setup.slack(), trial.began(1) - setup.slack());
+        let from = from.max(trial.plan.flows[2].load.start + setup.slack()) + setup.slack();
+        let to = trial.began(1) - setup.slack();
+        require(
+            to > from,
+            "The sender was paused too late to watch the others. See buffer::xoff_threshold.",
+        )?;
+        // The hosts' latency may move messages across either end of that time, and a late host posts fewer.
         let kept = |flow: usize| {
-            let offered =
-                trial.traffic(flow).posted.iter().filter(|at| (from..to).contains(at)).count() as f64;
-            Interval::new(trial.arrivals_in(flow, from, to).len() as f64, 2.0).over(Interval::exact(offered))
+            let every = trial.plan.flows[flow].load.every;
+            let unsure = (setup.latency() / 2 + trial.evidence.lag) / every + 2.0;
+            Interval::new(trial.arrivals_in(flow, from, to).len() as f64, unsure)
+                .over(Interval::exact((to - from) / every))
         };
         findings.report(("victim_rate", Unit::Ratio), kept(1));
         findings.check(
@@ -91,9 +98,12 @@ pub(super) const PAUSE_SPREADS: Case = Case {
     method: "A sender three switches away overfills a paused queue, and captures when the pause reaches it.",
     advice: "Check that PFC is on, with headroom, on the links between the switches.",
     needs: &[SWITCH, PFC, XOFF, Need::Ring, Need::SendersSee],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let count = fill::datagrams_in(setup, 5.0 * setup.value(keys::XOFF)?);
+        // Each switch holds up to Xoff, and what was on its way when it sent the pause.
+        let [fewest, count] = [3.6, 5.0]
+            .map(|times| setup.value(keys::XOFF).map(|xoff| fill::datagrams_in(setup, times * xoff) + 16));
+        let count = count?.min(fill::most_in_a_hold(setup, 1)).max(fewest?);
         let mut plan =
             fill::held_queue(setup, setup.class(Ecn::Ect0)?, setup.value(keys::PRIORITY)?, count, Time::ZERO);
         plan.duration += probe::longest(setup) * 4;
@@ -126,26 +136,40 @@ pub(super) const DEADLOCK_BROKEN: Case = Case {
              watchdogs have had time to fire and restore.",
     advice: "Check that the watchdog runs on the links between the switches.",
     needs: &[SWITCH, PFC, XOFF, WATCHDOG, TIMERS[0], TIMERS[1], TIMERS[2], Need::Ring],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let (timers, class) = (Timers::of(setup)?, setup.class(Ecn::Ect0)?);
-        let count = fill::datagrams_in(setup, 5.0 * setup.value(keys::XOFF)?) + setup.frames_for_overlap();
-        let later = fill::time_for(setup, 3 * count) + (timers.surely_fired() + timers.rest()) * 2;
+        let bytes = 5.0 * setup.value(keys::XOFF)?;
+        let sending =
+            fill::time_for(setup, 3 * (fill::datagrams_in(setup, bytes) + setup.frames_for_overlap()));
+        // What is left to send when a queue is restored may stall the ring again.
+        let rounds = 2 + (sending / timers.restoration.least) as u32;
+        let later = sending + (timers.surely_fired() + timers.rest()) * rounds;
         let mut plan = Plan::new("a cyclic wait", later + setup.settle() * 4);
         let ring = [&setup.receiver, &setup.sender, &setup.others[0]];
-        for load in [Load::once(setup.settle(), count), Load::once(later, 2)] {
-            (0..3).for_each(|from| {
-                _ = plan.flow(setup.datagrams(ring[from], ring[(from + 2) % 3], class, load))
-            });
+        let ends = [0, 1, 2].map(|from| (ring[from], ring[(from + 2) % 3]));
+        for ends in ends {
+            let flow = bulk::unreliable(setup, ends, class, setup.settle(), bytes);
+            // CNPs would slow a connected QP before the ring fills.
+            let class = if flow.transport == Transport::Uc { class.with_ecn(Ecn::NotEct) } else { class };
+            plan.flow(Flow { class, ..flow });
         }
+        ends.into_iter()
+            .for_each(|(from, to)| _ = plan.flow(setup.datagrams(from, to, class, Load::once(later, 2))));
         trials.run(&plan).map(drop)
     },
     judge: |setup, trials, findings| {
         let ([trial], timers) = (exactly(trials)?, Timers::of(setup)?);
         findings.plot(arrivals_plot(trial, &[(0, "first flow"), (1, "second flow"), (2, "third flow")]));
         let (_, lost) = trial.sent_and_lost()?;
-        let (count, early) = (trial.plan.flows[0].load.count as usize, timers.detection / 2);
-        let stuck = (0..3).all(|flow| trial.arrivals_in(flow, Time::ZERO, early).len() < count);
+        let stood_still = |flow: usize| {
+            let waited = trial
+                .arrivals(flow)
+                .windows(2)
+                .any(|pair| pair[1].at - pair[0].at > timers.detection.least / 2);
+            waited || trial.arrivals(flow).len() < trial.plan.flows[flow].load.count as usize
+        };
+        let stuck = (0..3).all(stood_still);
         require(
             stuck,
             "The flows got through, so no cyclic wait formed. Check the ring's routes and buffer.xoff.",
@@ -157,7 +181,7 @@ pub(super) const DEADLOCK_BROKEN: Case = Case {
             format!("The deadlock held: {blocked} of 3 paths were still blocked."),
         );
         Ok(format!(
-            "The ring stalled, and all three paths carried traffic again at the cost of {lost} datagrams."
+            "The ring stalled, and all three paths carried traffic again at the cost of {lost} messages."
         ))
     },
 };

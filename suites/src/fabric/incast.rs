@@ -10,172 +10,220 @@ const STEADY: &[Need] = &[
     PFC,
     Need::Claim(keys::ECN),
     XOFF,
+    PAUSABLE,
     Need::Senders(2),
     Need::Oversubscription,
     Need::ReactingHosts,
     Need::SendersSee,
     Need::Speed(BitRate::gbps(10)),
 ];
-/// The start of an incast is left out; the rest is judged.
-const SETTLED: Time = Time::ms(10);
-const END: Time = Time::ms(20);
-const MESSAGE: u32 = 65_536;
-const QPS_PER_SENDER: u32 = 16;
+const MESSAGE: u32 = 16_384;
+/// Many QPs regain the link sooner after the cuts of the start, and their rates show how much is chance.
+const QPS_PER_SENDER: usize = 8;
+/// The least time that an incast is left to settle, and the time for which it is then judged.
+const SETTLING: Time = Time::us(2_500);
+const JUDGED: Time = Time::ms(2);
+/// The most incasts in a case.
+const REPEATS: usize = 16;
+/// A link that is used less than this is not congested.
+const CONGESTED: f64 = 0.6;
 
-/// Each sender keeps three times Xoff outstanding, so that only CNPs or pauses can hold it back.
-fn steady_incast(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
-    let mut plan = Plan::new("a steady incast", END);
-    let window = (3.0 * setup.value(keys::XOFF)? / f64::from(MESSAGE)).ceil() as u32;
+/// Each sender keeps more than Xoff outstanding, so that only CNPs or pauses can hold it back.
+fn steady_incast(setup: &Setup) -> Result<Plan, Stop> {
+    let (xoff, speed) = (setup.value(keys::XOFF)?, setup.receiver.speed);
+    let deepest = xoff * setup.senders().count() as f64;
+    let first_queue = setup.profile.get(keys::KMAX).map_or(deepest, |kmax| deepest.min(2.0 * kmax));
+    let end = SETTLING + speed.time_of_bits(first_queue as u64 * 8) * 3 + setup.settle() + judged_for(setup);
+    let in_the_hosts = setup.latency().seconds() * speed.0 as f64 / 16.0;
+    let window = ((1.5 * xoff + in_the_hosts) / f64::from(MESSAGE)) as u32 / QPS_PER_SENDER as u32 + 3;
+    let mut plan = Plan::new("a steady incast", end);
     for sender in setup.senders() {
         let flow = setup.flow_between(
             sender,
             &setup.receiver,
             setup.class(Ecn::Ect0)?,
-            Load::saturating(Time::ZERO, END, window),
+            Load::saturating(Time::ZERO, end, window),
         );
-        plan.flow(Flow { message: MESSAGE, ..flow });
+        plan.flows.extend(std::iter::repeat_n(Flow { message: MESSAGE, ..flow }, QPS_PER_SENDER));
         tap_control(&mut plan, sender);
     }
-    trials.run(&plan).map(drop)
+    Ok(plan)
 }
 
-/// Plots each sender's rate, and gives them once the incast has settled.
-fn rates(setup: &Setup, trial: &Trial, findings: &mut Findings) -> Result<Vec<Interval>, Stop> {
-    let names: Vec<(usize, &str)> = setup.senders().map(|role| role.port.name.as_str()).enumerate().collect();
-    findings.plot(bulk::plot(setup, trial, &names, 8).event(SETTLED.seconds(), "judged from here"));
-    let rates: Vec<Interval> =
-        (0..names.len()).map(|flow| bulk::mean_rate(setup, trial, flow, SETTLED, END)).collect();
-    let load = rates.iter().map(|rate| rate.value).sum::<f64>() / setup.receiver.speed.0 as f64;
-    findings.report(("link_load", Unit::Ratio), Interval::exact(load));
-    let alive =
-        (0..names.len()).all(|flow| !trial.arrivals_in(flow, END - (END - SETTLED) / 2, END).is_empty());
-    require(
-        alive,
-        "A flow stalled, as it does after a loss, so this shows nothing. See fabric::simultaneous_start.",
-    )?;
-    Ok(rates)
+/// The time at the end of an incast that is judged.
+fn judged(setup: &Setup, trial: &Trial) -> (Time, Time) {
+    (trial.plan.duration - judged_for(setup), trial.plan.duration)
 }
 
-/// The share of the judged time for which `sender` was told to stand still.
-fn paused_share(setup: &Setup, trial: &Trial, sender: &Role) -> Result<f64, Stop> {
-    let pauses = trial.pauses(sender, setup.value(keys::PRIORITY)?);
-    let ends = pauses.iter().skip(1).map(|next| next.0).chain([END]);
-    let held = pauses
+/// Its length, in which each QP sends many messages.
+fn judged_for(setup: &Setup) -> Time {
+    JUDGED.max(setup.receiver.speed.time_of_bits(u64::from(MESSAGE) * 8) * 500)
+}
+
+/// Repeats the incast with fresh QPs, since marks fall by chance, until `measure` lies clear of `limit`.
+fn repeat(
+    setup: &Setup,
+    trials: &mut Trials<'_>,
+    measure: fn(&Setup, &[Trial]) -> Result<Option<Interval>, Stop>,
+    limit: f64,
+) -> Result<(), Stop> {
+    let plan = steady_incast(setup)?;
+    for _ in 0..REPEATS {
+        rates(setup, trials.run(&plan)?)?;
+        // Each look is another chance to err, so stopping early takes a wider margin.
+        if measure(setup, trials.so_far())?
+            .is_some_and(|found| (found.value - limit).abs() > 1.2 * found.uncertainty)
+        {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Each QP's rate once the incast has settled.
+fn rates(setup: &Setup, trial: &Trial) -> Result<Vec<f64>, Stop> {
+    let ((from, to), flows) = (judged(setup, trial), 0..trial.plan.flows.len());
+    let failed =
+        flows.clone().any(|flow| trial.traffic(flow).error.is_some() || trial.arrivals(flow).is_empty());
+    require(!failed, "A flow failed, so this shows nothing. See fabric::simultaneous_start.")?;
+    Ok(flows.map(|flow| bulk::mean_rate(setup, trial, flow, from, to).value).collect())
+}
+
+/// Plots the first incast, and ends the case unless the link was congested.
+fn require_congested(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<(), Stop> {
+    let names: Vec<(usize, &str)> =
+        (0..).step_by(QPS_PER_SENDER).zip(setup.senders().map(|role| role.port.name.as_str())).collect();
+    let first = last(&trials[..trials.len().min(1)])?;
+    let plot =
+        bulk::plot(setup, first, &names, 4).event(judged(setup, first).0.seconds(), "judged from here");
+    findings.plot(Plot { title: "Rate of one QP of each sender".into(), ..plot });
+    let loads = trials
         .iter()
-        .zip(ends)
-        .map(|(&(at, quanta), next)| next.min(at + sender.speed.pause_time(quanta)) - at.max(SETTLED));
-    Ok(held.filter(|&time| time > Time::ZERO).fold(0.0, |sum, time| sum + time / (END - SETTLED)))
+        .map(|trial| Ok(rates(setup, trial)?.iter().sum::<f64>() / setup.receiver.speed.0 as f64));
+    let load = loads.sum::<Result<f64, Stop>>()? / trials.len() as f64;
+    findings.report(("link_load", Unit::Ratio), Interval::exact(load));
+    findings.note(format!("Incasts of {}: {}.", first.plan.duration, trials.len()));
+    let doubt = format!(
+        "The senders used only {:.0}% of the link, so it was not congested. Marks that start too low do that: see \
+         ecn::marking_curve.",
+        load * 100.0
+    );
+    require(load >= CONGESTED, doubt)
+}
+
+/// For each sender, the share of each incast's judged time for which it was told to stand still.
+fn paused_shares(setup: &Setup, trials: &[Trial]) -> Result<Vec<Vec<f64>>, Stop> {
+    let priority = setup.value(keys::PRIORITY)?;
+    let share = |trial: &Trial, sender: &Role| {
+        let (pauses, (from, to)) = (trial.pauses(sender, priority), judged(setup, trial));
+        let ends = pauses.iter().skip(1).map(|next| next.0).chain([to]);
+        let held = pauses
+            .iter()
+            .zip(ends)
+            .map(|(&(at, quanta), next)| next.min(at + sender.speed.pause_time(quanta)) - at.max(from));
+        held.filter(|&time| time > Time::ZERO).fold(0.0, |sum, time| sum + time / (to - from))
+    };
+    Ok(setup.senders().map(|sender| trials.iter().map(|trial| share(trial, sender)).collect()).collect())
+}
+
+/// That share for the most paused sender. Once any was paused, chance has a part, and one incast does not tell.
+fn paused_share(setup: &Setup, trials: &[Trial]) -> Result<Option<Interval>, Stop> {
+    let shares = paused_shares(setup, trials)?;
+    if shares.iter().flatten().all(|&share| share == 0.0) {
+        return Ok(Some(Interval::exact(0.0)));
+    }
+    Ok(shares.iter().filter_map(|shares| stats::mean(shares)).max_by(|a, b| a.value.total_cmp(&b.value)))
+}
+
+/// The mean rate of the slowest sender's QPs over all incasts, as a share of the mean of all QPs.
+fn least_share(setup: &Setup, trials: &[Trial]) -> Result<Option<Interval>, Stop> {
+    let mut shares = vec![Vec::new(); setup.senders().count()];
+    for trial in trials {
+        let rates = rates(setup, trial)?;
+        let mean = (rates.iter().sum::<f64>() / rates.len() as f64).max(f64::MIN_POSITIVE);
+        rates.iter().enumerate().for_each(|(flow, rate)| shares[flow / QPS_PER_SENDER].push(rate / mean));
+    }
+    Ok(shares.iter().filter_map(|shares| stats::mean(shares)).min_by(|a, b| a.low().total_cmp(&b.low())))
 }
 
 pub(super) const ECN_DOES_THE_WORK: Case = Case {
     id: "fabric::ecn_does_the_work",
     requirement: "In a steady incast, marks and CNPs hold the senders back, and PFC stays a rare backstop.",
     source: (Level::Configuration, "fabric.paused_share"),
-    method: "All senders fill the receiver's link for 20 ms. Their captures give the share of the second half for \
-             which each was paused. An overload with datagrams, which CNPs do not slow, is the control.",
+    method: "All senders fill the receiver's link with eight QPs each. Their captures give the share of the time for which \
+             they were paused once it has settled; if any was, it is repeated six times or more. An overload with \
+             datagrams, which CNPs do not slow, is the control.",
     advice: "Check that the switch marks well below Xoff, that senders use ECT, and that CNPs get through.",
     needs: STEADY,
-    extras: Extras::NONE,
-    experiment: |setup, trials| steady_incast(setup, trials).and_then(|()| pauses::provoke(setup, trials)),
+    extras: Extras::NONE.revised(2),
+    experiment: |setup, trials| {
+        repeat(setup, trials, paused_share, setup.value(keys::PAUSED_SHARE)?)?;
+        pauses::provoke(setup, trials)
+    },
     judge: |setup, trials, findings| {
-        let [trial, control] = exactly(trials)?;
-        rates(setup, trial, findings)?;
+        let (control, trials) = (last(trials)?, &trials[..trials.len() - 1]);
+        require_congested(setup, trials, findings)?;
         pauses::require_seen(setup, control)?;
-        findings.plot(pauses::plot(trial, setup.senders(), setup.value(keys::PRIORITY)?));
-        let worst = setup
-            .senders()
-            .try_fold(0.0, |worst: f64, sender| Ok(worst.max(paused_share(setup, trial, sender)?)))?;
-        let limits = Limits::at_most(setup.value(keys::PAUSED_SHARE)?);
+        findings.plot(pauses::plot(&trials[0], setup.senders(), setup.value(keys::PRIORITY)?));
+        let (name, limit) = (("paused_share", Unit::Ratio), setup.value(keys::PAUSED_SHARE)?);
+        let worst = paused_share(setup, trials)?.unwrap_or(Interval::exact(f64::NAN));
+        if worst.low() > limit && !can_hold_back(setup, control) {
+            findings.report(name, worst);
+            return Err(Stop::Inconclusive(format!(
+                "A sender was paused for {:.0}% of the time. But the switch does mark, and is set to pause the senders before \
+                 its queue reaches Kmax, so its settings may be to blame and not it. Lower Kmax or raise Xoff.",
+                worst.value * 100.0
+            )));
+        }
         findings.check(
-            ("paused_share", Unit::Ratio),
-            Interval::exact(worst),
-            limits,
+            name,
+            worst,
+            Limits::at_most(limit),
             "The share of its time for which a sender was paused",
         );
-        Ok(format!("Once settled, no sender was paused for more than {:.1}% of the time.", worst * 100.0))
+        Ok(format!(
+            "Once settled, no sender was paused for more than {:.1}% of the time.",
+            worst.high() * 100.0
+        ))
     },
 };
 
+/// Whether marks could be expected to hold any senders back: the curve gets to every packet before one of them is
+/// paused. If the datagrams of the `control` drew no mark at all, its shape is no excuse.
+fn can_hold_back(setup: &Setup, control: &Trial) -> bool {
+    let arrivals = (0..control.plan.flows.len()).flat_map(|flow| control.arrivals(flow));
+    let marks = arrivals.filter_map(|arrival| arrival.class).any(|class| class.ecn() == Ecn::Ce);
+    !marks
+        || setup
+            .profile
+            .get(keys::KMAX)
+            .zip(setup.profile.get(keys::XOFF))
+            .is_none_or(|(kmax, xoff)| kmax < xoff)
+}
+
 pub(super) const CONVERGES_FAIRLY: Case = Case {
     id: "fabric::converges_fairly",
-    requirement: "In a steady incast the flows reach nearly equal shares.",
+    requirement: "In a steady incast no sender is at a lasting disadvantage.",
     source: (Level::Configuration, "fabric.least_share"),
-    method: "All senders fill the receiver's link for 20 ms. The slowest flow of the second half is \
-             compared with the mean.",
+    method: "All senders fill the receiver's link with eight QPs each. Once it has settled, the mean rate of the slowest \
+             sender's QPs is compared with that of all. Their spread gives the interval, which repeats narrow.",
     advice: "Check that the switch marks every ingress port alike, and that all NICs have the same DCQCN parameters.",
     needs: STEADY,
-    extras: Extras::NONE,
-    experiment: steady_incast,
+    extras: Extras::NONE.revised(2),
+    experiment: |setup, trials| repeat(setup, trials, least_share, setup.value(keys::FAIRNESS)?),
     judge: |setup, trials, findings| {
-        let [trial] = exactly(trials)?;
-        let rates = rates(setup, trial, findings)?;
-        let slowest =
-            (0..rates.len()).min_by(|&a, &b| rates[a].value.total_cmp(&rates[b].value)).unwrap_or(0);
-        let share_in = |from: Time, to: Time| {
-            let count = |flow| trial.arrivals_in(flow, from, to).len() as f64;
-            count(slowest) * rates.len() as f64 / (0..rates.len()).map(count).sum::<f64>()
-        };
-        // Marks fall by chance, so shares wander. The two halves of the judged time show by how much.
-        let middle = (SETTLED + END) / 2;
-        let slowest = Interval::between(share_in(SETTLED, middle), share_in(middle, END));
+        require_congested(setup, trials, findings)?;
+        let slowest = least_share(setup, trials)?.unwrap_or(Interval::exact(f64::NAN));
         findings.check(
             ("least_share", Unit::Ratio),
             slowest,
             Limits::at_least(setup.value(keys::FAIRNESS)?),
             "The slowest flow's rate, as a share of the mean,",
         );
-        Ok(format!("The slowest flow got {:.0}% of the mean.", slowest.value * 100.0))
-    },
-};
-
-pub(super) const SIMULTANEOUS_START: Case = Case {
-    id: "fabric::simultaneous_start",
-    requirement: "Many QPs that start at once, each at the line's rate, lose nothing.",
-    source: (Level::VendorPractice, "Every step of a collective operation starts so"),
-    method: "Sixteen UC QPs on each sender, which resend nothing, post three times Xoff between them at one moment.",
-    advice: "Check the switch's headroom, and that no drop policy applies to the lossless queue.",
-    needs: &[SWITCH, PFC, XOFF, Need::Senders(2), Need::Oversubscription],
-    extras: Extras::NONE,
-    experiment: |setup, trials| {
-        let count = (fill::datagrams_in(setup, 3.0 * setup.value(keys::XOFF)?) + setup.frames_for_overlap())
-            .div_ceil(QPS_PER_SENDER);
-        // CNPs may take every QP down to a small share of its rate before it is done.
-        let total = count * QPS_PER_SENDER * setup.senders().count() as u32;
-        let mut plan = Plan::new(
-            format!("{total} messages at once"),
-            fill::time_for(setup, total * 4) + probe::longest(setup),
-        );
-        for sender in setup.senders().flat_map(|sender| std::iter::repeat_n(sender, QPS_PER_SENDER as usize))
-        {
-            let flow = setup.datagrams(
-                sender,
-                &setup.receiver,
-                setup.class(Ecn::Ect0)?,
-                Load::once(setup.settle(), count),
-            );
-            // Neither type resends, so a loss shows.
-            let transport = if setup.has(Transport::Uc) { Transport::Uc } else { Transport::Ud };
-            plan.flow(Flow { transport, ..flow });
+        let limit = setup.value(keys::PAUSED_SHARE)?;
+        if paused_shares(setup, trials)?.iter().flatten().any(|&share| share > limit) {
+            findings.out_of_reach("unequal marking, as pauses shared out the link");
         }
-        trials.run(&plan).map(drop)
-    },
-    judge: |setup, trials, findings| {
-        let [trial] = exactly(trials)?;
-        let finished = (0..trial.plan.flows.len())
-            .filter_map(|flow| Some((flow as f64, trial.arrivals(flow).last()?.at)));
-        let plot = Plot::new("When each QP finished", ("QP", Unit::Count), ("Time", Unit::Seconds));
-        findings.plot(plot.with(
-            Style::Points,
-            "last arrival",
-            finished.clone().map(|(flow, at)| (flow, at.seconds())),
-        ));
-        let (last, (sent, lost)) =
-            (finished.map(|(_, at)| at).max().unwrap_or_default(), trial.sent_and_lost()?);
-        require(
-            lost == 0 || last < trial.plan.duration - probe::longest(setup) / 2,
-            "Messages were still arriving when the trial ended.",
-        )?;
-        findings.forbid("lost", lost, format!("The simultaneous start lost {lost} of {sent} messages."));
-        Ok(format!("All {sent} messages of {} QPs arrived, within {last}.", trial.plan.flows.len()))
+        Ok(format!("The slowest sender got {:.0}% of the mean.", slowest.value * 100.0))
     },
 };

@@ -28,8 +28,30 @@ pub(crate) fn flow(setup: &Setup, from: &Role, class: TrafficClass, stop: Time, 
     Flow { message: setup.mtu() * packets(setup), ..setup.flow_between(from, &setup.receiver, class, load) }
 }
 
+/// How far a host may fall behind before `flow` runs dry.
+pub(crate) fn tolerated_lag(setup: &Setup, flow: &Flow) -> Time {
+    (message_time(setup) * flow.load.window).max(setup.latency()) / 2
+}
+
+/// `bytes` from `start` on, at the line's rate and never resent: datagrams or, where a host cannot post those
+/// fast enough, UC messages of several packets.
+pub(crate) fn unreliable(
+    setup: &Setup,
+    (from, to): (&Role, &Role),
+    class: TrafficClass,
+    start: Time,
+    bytes: f64,
+) -> Flow {
+    let count = fill::datagrams_in(setup, bytes) + setup.frames_for_overlap();
+    if fill::datagram_load(setup, from) >= 1.0 || !setup.has(Transport::Uc) {
+        return setup.datagrams(from, to, class, Load::once(start, count));
+    }
+    let flow = setup.flow_between(from, to, class, Load::once(start, count.div_ceil(packets(setup))));
+    Flow { transport: Transport::Uc, message: setup.mtu() * packets(setup), ..flow }
+}
+
 /// The bits that one message of `flow` takes on the wire.
-fn message_bits(setup: &Setup, trial: &Trial, flow: usize) -> f64 {
+pub(crate) fn message_bits(setup: &Setup, trial: &Trial, flow: usize) -> f64 {
     let message = trial.plan.flows[flow].message;
     let overhead = wire_bytes(setup.frame_len(setup.mtu())) - u64::from(setup.mtu());
     (u64::from(message) + u64::from(message.div_ceil(setup.mtu())) * overhead + 4) as f64 * 8.0

@@ -1,5 +1,6 @@
 //! Filling a switch's queue with a known number of datagrams.
 
+use rocecheck_core::evidence::Arrival;
 use rocecheck_frames::MIN_FRAME;
 
 use super::*;
@@ -7,15 +8,20 @@ use super::*;
 /// Bytes between a datagram's BTH and its payload: the DETH and the immediate data.
 const DATAGRAM_HEADERS: u32 = 12;
 
-/// The room that a frame of `len` bytes takes in the switch.
-pub(crate) fn room(setup: &Setup, len: usize) -> f64 {
-    let cell = setup.profile.get(keys::CELL).unwrap_or(1.0);
-    (len as f64 / cell).ceil() * cell
+/// The bytes in the frame of a full-size datagram.
+pub(crate) fn datagram_len(setup: &Setup) -> usize {
+    setup.frame_len(setup.mtu() + DATAGRAM_HEADERS)
 }
 
-/// The room that a full-size datagram takes.
+/// The least room that a full-size datagram takes in the switch. It sizes a stimulus; [`cell`] judges one.
 pub(crate) fn datagram_room(setup: &Setup) -> f64 {
-    room(setup, setup.frame_len(setup.mtu() + DATAGRAM_HEADERS))
+    cell::room(datagram_len(setup), setup.profile.get(keys::CELL).unwrap_or(1.0))
+}
+
+/// The share of the receiver's link that `sender` can fill with datagrams.
+pub(crate) fn datagram_load(setup: &Setup, sender: &Role) -> f64 {
+    let gap = sender.speed.frame_time(datagram_len(setup)).max(sender.port.instruments.least_message_gap);
+    setup.receiver.speed.frame_time(datagram_len(setup)) / gap
 }
 
 /// How many full-size datagrams fill `bytes`.
@@ -23,15 +29,29 @@ pub(crate) fn datagrams_in(setup: &Setup, bytes: f64) -> u32 {
     (bytes / datagram_room(setup)).ceil() as u32
 }
 
-/// How many surely draw a pause, even from a switch whose Xoff is half as great again as its profile says.
+/// The most datagrams that can be sent in `turns` while the queue is held once.
+pub(crate) fn most_in_a_hold(setup: &Setup, turns: u32) -> u32 {
+    let left = hold::longest(setup).scaled(0.99) - setup.settle() * (turns + 2);
+    (left / (time_for(setup, 1_000) - setup.settle()) * 1e3) as u32
+}
+
+/// How many surely draw a pause: even from a switch whose Xoff is half as great again as its profile says,
+/// if the watchdog leaves time for so many.
 pub(crate) fn beyond_xoff(setup: &Setup) -> Result<u32, Stop> {
-    Ok(datagrams_in(setup, 1.6 * setup.value(keys::XOFF)?))
+    let xoff = setup.value(keys::XOFF)?;
+    let fewest = datagrams_in(setup, xoff * (1.02 + setup.value(keys::BUFFER_TOLERANCE)?)) + 4;
+    Ok(datagrams_in(setup, 1.6 * xoff).min(most_in_a_hold(setup, 1)).max(fewest))
 }
 
 /// The time in which `count` full-size datagrams are surely sent, or drained.
 pub(crate) fn time_for(setup: &Setup, count: u32) -> Time {
     (setup.frame_time().max(setup.sender.port.instruments.least_message_gap) * count).scaled(1.3)
         + setup.settle()
+}
+
+/// The time in which they are sent, one per `gap`.
+pub(crate) fn time_at(setup: &Setup, count: u32, gap: Time) -> Time {
+    ((gap * count).scaled(1.2) + setup.settle()).max(time_for(setup, count))
 }
 
 /// Holds `priority` at the receiver while the sender posts `count` datagrams of `class`, one per `gap`.
@@ -44,7 +64,7 @@ pub(crate) fn held_queue(
     gap: Time,
 ) -> Plan {
     let start = setup.settle();
-    let release = start + (gap * count).scaled(1.2).max(time_for(setup, count)) + setup.settle();
+    let release = start + time_at(setup, count, gap) + setup.settle();
     let mut plan = Plan::new(
         format!("{count} datagrams into a paused queue"),
         release + time_for(setup, count) * 2 + probe::longest(setup).scaled(1.5),
@@ -59,6 +79,13 @@ pub(crate) fn held_queue(
     plan
 }
 
+/// The datagrams of `flow` that a held queue took before it paused their sender or dropped the rest.
+/// `None` if it took them all.
+pub(crate) fn taken(setup: &Setup, trial: &Trial, flow: usize, release: usize) -> Option<u32> {
+    let taken = trial.sent_by(setup, flow, trial.began(release)).min(trial.arrivals(flow).len()) as u32;
+    (taken < trial.plan.flows[flow].load.count).then_some(taken)
+}
+
 /// Every sender posts `count` datagrams of `class` while the others do. Flow n is sender n's.
 pub(crate) fn incast(setup: &Setup, class: TrafficClass, count: u32) -> Plan {
     let count = count + setup.frames_for_overlap();
@@ -71,6 +98,33 @@ pub(crate) fn incast(setup: &Setup, class: TrafficClass, count: u32) -> Plan {
     plan
 }
 
+/// The same with `bytes` of Not-ECT traffic from each sender, in whatever fills its link.
+pub(crate) fn overload(setup: &Setup, dscp: u8, bytes: f64) -> Result<Plan, Stop> {
+    let class = TrafficClass::new(dscp, Ecn::NotEct);
+    let mut plan = incast(setup, class, datagrams_in(setup, bytes));
+    plan.label = format!("{} from each sender", Unit::Bytes.format(bytes));
+    let flow = |sender| bulk::unreliable(setup, (sender, &setup.receiver), class, setup.settle(), bytes);
+    plan.flows = setup.senders().map(flow).collect();
+    let load: f64 = setup.senders().map(|sender| datagram_load(setup, sender)).sum();
+    within_reach(load > 1.5 || setup.has(Transport::Uc), TOO_SLOW)?;
+    Ok(plan)
+}
+
+/// Why datagrams cannot overload a link.
+pub(crate) const TOO_SLOW: &str =
+    "The hosts cannot post datagrams fast enough to overload the link. Use a larger MTU, or more senders.";
+
+/// The depth of the queue that each datagram of `flow` met, in bytes, from how much longer it took than the
+/// fastest. The two hosts' clocks cancel out.
+pub(crate) fn depths_by_delay(setup: &Setup, trial: &Trial, flow: usize) -> Vec<f64> {
+    let sent = &trial.traffic(flow).completed;
+    let delay = |arrival: &Arrival| Some(arrival.at - *sent.get(arrival.message as usize)?);
+    let delays: Vec<Time> = trial.arrivals(flow).iter().filter_map(delay).collect();
+    let least = delays.iter().min().copied().unwrap_or_default();
+    let per_frame = |delay: Time| delay / setup.receiver.speed.frame_time(datagram_len(setup));
+    delays.into_iter().map(|delay| per_frame(delay - least) * datagram_room(setup)).collect()
+}
+
 /// The least time from a datagram's leaving to the pause that it draws.
 pub(crate) fn round_trip(setup: &Setup) -> Time {
     let sender = &setup.sender;
@@ -79,16 +133,26 @@ pub(crate) fn round_trip(setup: &Setup) -> Time {
         + sender.delay * 2
 }
 
-/// The time between datagrams at which each pause can be traced to one of them.
-pub(crate) fn traceable_gap(setup: &Setup) -> Time {
+/// How much longer that may take in the two ports, whose PHYs and FEC the response bound covers.
+fn in_the_ports(setup: &Setup) -> Time {
+    crate::pfc::allowed_response(setup).min(Time::us(4)) + round_trip(setup)
+}
+
+/// The time between datagrams at which each pause can be traced to one of them, or as near to that as lets
+/// `count` of them be sent in each of `turns` before the watchdog would fire.
+pub(crate) fn traceable_gap(setup: &Setup, count: u32, turns: u32) -> Time {
     let instruments = &setup.sender.port.instruments;
-    round_trip(setup) * 2 + instruments.capture_resolution * 4 + instruments.least_message_gap
+    let traceable = in_the_ports(setup) + round_trip(setup) + instruments.capture_resolution * 4;
+    let left = hold::longest(setup) - setup.settle() * (turns + 2);
+    (traceable + instruments.least_message_gap)
+        .min((left / (count * turns).max(1)).scaled(0.8))
+        .max(Time::ZERO)
 }
 
 /// A plan that slowly sends `count` datagrams into a paused queue, and captures at the sender.
 pub(crate) fn slowly(setup: &Setup, count: u32) -> Result<Plan, Stop> {
-    let mut plan =
-        held_queue(setup, setup.class(Ecn::Ect0)?, setup.value(keys::PRIORITY)?, count, traceable_gap(setup));
+    let (class, gap) = (setup.class(Ecn::Ect0)?, traceable_gap(setup, count, 1));
+    let mut plan = held_queue(setup, class, setup.value(keys::PRIORITY)?, count, gap);
     tap(&mut plan, &setup.sender, HEADERS);
     Ok(plan)
 }
@@ -98,7 +162,16 @@ pub(crate) fn admitted(setup: &Setup, trial: &Trial, sender: &Role) -> Result<Op
     let Some(paused) = pauses::stops(trial, sender, setup.value(keys::PRIORITY)?).next() else {
         return Ok(None);
     };
-    let sent_by = |time: Time| trial.packets(sender, true).filter(|&(at, _)| at <= time).count() as u32;
+    // A capture sees a datagram when the NIC gets it, and the one before may still be on its way out.
+    let (frame, mut free) = (sender.speed.frame_time(datagram_len(setup)), Time::ZERO);
+    let mut start = |at: Time| {
+        let start = at.max(free);
+        free = start + frame;
+        start
+    };
+    let starts: Vec<Time> = trial.packets(sender, true).map(|(at, _)| start(at)).collect();
+    let sent_by = |time: Time| starts.partition_point(|&at| at <= time) as u32;
     let (cause, blur) = (paused - round_trip(setup), sender.port.instruments.capture_resolution * 2);
-    Ok(Some((sent_by(cause - traceable_gap(setup) / 2), sent_by(cause + blur))))
+    let most = sent_by(cause + blur);
+    Ok(Some(((sent_by(cause - in_the_ports(setup) - blur) + 1).min(most), most)))
 }

@@ -1,5 +1,9 @@
 //! Holding a queue shut with a stream of PFC frames.
 
+use std::ops::Range;
+
+use rocecheck_core::plan::Step;
+
 use super::*;
 
 /// Frames sent in the time that one of them lasts, so that a late one does no harm.
@@ -15,33 +19,52 @@ pub(crate) fn hold(plan: &mut Plan, role: &Role, priorities: &[Priority], from: 
     plan.at(until, frame(0));
 }
 
-/// Says how a hold of this trial may have lapsed, if one may have.
+/// The longest hold that no watchdog on the path takes for a storm.
+pub(crate) fn longest(setup: &Setup) -> Time {
+    setup.detection_time().map_or(Time::NEVER, |detection| detection / 2)
+}
+
+/// Says how the hold that is step `step` may have lapsed within `times`, if it may have.
 ///
 /// A frame leaves between its own recorded time and the next one's, so a true gap may be two recorded
 /// ones. Those must therefore stay below half of what a frame lasts.
-pub(crate) fn lapse(setup: &Setup, trial: &Trial) -> Option<String> {
-    let lasts = setup.receiver.speed.pause_time(u16::MAX);
-    let holds = trial
-        .plan
-        .steps
-        .iter()
-        .enumerate()
-        .filter(|(_, step)| step.every > Time::ZERO && step.every <= lasts / OVERLAP);
-    let worst = holds
-        .filter_map(|(step, _)| {
-            let times: Vec<Time> =
-                trial.evidence.steps[step].iter().copied().chain([trial.began(step + 1)]).collect();
-            times.windows(2).map(|pair| pair[1] - pair[0]).max()
-        })
-        .max()?;
+pub(crate) fn lapse_in(setup: &Setup, trial: &Trial, step: usize, times: Range<Time>) -> Option<String> {
+    let (lasts, sent) = (setup.receiver.speed.pause_time(u16::MAX), trial.evidence.steps.get(step)?);
+    let sent = &sent[sent.partition_point(|&at| at < times.start).saturating_sub(1)..];
+    let next = sent.iter().skip(1).copied().chain([trial.began(step + 1)]);
+    let worst =
+        sent.iter().zip(next).take_while(|(at, _)| **at < times.end).map(|(&at, next)| next - at).max()?;
     (worst >= lasts.scaled(LONGEST_GAP))
         .then(|| format!("the pause frames had a gap of {worst}, and each lasts {lasts}"))
 }
 
+/// The steps of `plan` that are holds.
+fn holds<'a>(setup: &Setup, plan: &'a Plan) -> impl Iterator<Item = (usize, &'a Step)> + use<'a> {
+    let closest = setup.receiver.speed.pause_time(u16::MAX) / OVERLAP;
+    let is_hold = move |step: &Step| {
+        matches!(step.action, Action::Pfc { .. }) && step.every > Time::ZERO && step.every <= closest
+    };
+    plan.steps.iter().enumerate().filter(move |(_, step)| is_hold(step))
+}
+
 /// Runs a plan until none of its holds lapses, and no host is so late that a burst could miss its hold.
+/// A hold that would fire the switch's watchdog skips the case.
 pub(crate) fn run<'a>(setup: &Setup, trials: &'a mut Trials<'_>, plan: &Plan) -> Result<&'a Trial, Stop> {
+    let length = holds(setup, plan).map(|(_, step)| step.every * step.count).max().unwrap_or_default();
+    within_reach(setup.kind == Kind::Nic || length <= longest(setup), too_long(length))?;
     let plan = Plan { tolerated_lag: plan.tolerated_lag.or(Some(setup.slack())), ..plan.clone() };
-    trials.run_unless_void(&plan, |trial| lapse(setup, trial))
+    trials.run_unless_void(&plan, |trial| {
+        holds(setup, &plan).find_map(|(step, _)| lapse_in(setup, trial, step, Time::ZERO..Time::NEVER))
+    })
+}
+
+/// Why a queue cannot be held for `length`.
+pub(crate) fn too_long(length: Time) -> String {
+    format!(
+        "The queue must be held for {length} to fill, which would set off the watchdog. Lengthen its detection \
+         time to {} or more.",
+        length * 2
+    )
 }
 
 /// Ends the case unless the queue that `flow` filled stayed shut until step `release`.

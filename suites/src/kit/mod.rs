@@ -1,6 +1,7 @@
 //! What the suites share: the vocabulary, and ways to build plans and to read evidence.
 
 pub(crate) mod bulk;
+pub(crate) mod cell;
 pub(crate) mod fill;
 pub(crate) mod hold;
 mod observe;
@@ -12,11 +13,12 @@ mod setup;
 pub(crate) use rocecheck_core::case::{Case, Extras};
 pub(crate) use rocecheck_core::evidence::Counter;
 pub(crate) use rocecheck_core::findings::{Findings, Limits, Stop};
+pub(crate) use rocecheck_core::needs::Need;
 pub(crate) use rocecheck_core::plan::{Action, Flow, Load, Operation, Plan, Transport};
 pub(crate) use rocecheck_core::plot::{Plot, Style};
 pub(crate) use rocecheck_core::profile::keys;
-pub(crate) use rocecheck_core::record::{Kind, Level};
-pub(crate) use rocecheck_core::roles::{Need, Role, Setup};
+pub(crate) use rocecheck_core::record::{Kind, Level, Skip};
+pub(crate) use rocecheck_core::roles::{Role, Setup};
 pub(crate) use rocecheck_core::stats::{self, Interval};
 pub(crate) use rocecheck_core::trials::{Trial, Trials};
 pub(crate) use rocecheck_core::units::{Time, Unit};
@@ -33,6 +35,24 @@ pub(crate) const NIC: Need = Need::Is(Kind::Nic);
 pub(crate) const SWITCH: Need = Need::Is(Kind::Switch);
 pub(crate) const PFC: Need = Need::Claim(keys::PFC);
 pub(crate) const XOFF: Need = Need::Value(keys::XOFF.name);
+
+/// Senders that the switch can pause.
+pub(crate) const PAUSABLE: Need = Need::PausableSenders;
+
+/// Skips a case whose fault no stimulus of this lab could show. `reason` names the cause and the fix.
+pub(crate) fn within_reach(reachable: bool, reason: impl Into<String>) -> Result<(), Stop> {
+    if reachable { Ok(()) } else { Err(Stop::Skip(Skip::lab_lacks(reason))) }
+}
+
+/// The trials whose labels start with `label`.
+pub(crate) fn labelled<'a>(trials: &'a [Trial], label: &'a str) -> impl Iterator<Item = &'a Trial> + Clone {
+    trials.iter().filter(move |trial| trial.plan.label.starts_with(label))
+}
+
+/// The last trial of a case.
+pub(crate) fn last(trials: &[Trial]) -> Result<&Trial, Stop> {
+    trials.last().ok_or_else(|| Stop::Error("The case has no trial.".into()))
+}
 
 /// Ends a case as inconclusive unless `holds`.
 pub(crate) fn require(holds: bool, doubt: impl Into<String>) -> Result<(), Stop> {

@@ -45,6 +45,11 @@ pub(crate) trait Observe {
         Ok((sent, lost))
     }
 
+    /// The messages of `flow` that its sender had sent by `time` on the receiver's clock, for certain.
+    fn sent_by(&self, setup: &Setup, flow: usize, time: Time) -> usize {
+        self.traffic(flow).completed.iter().filter(|&&at| at < time - setup.skew).count()
+    }
+
     /// When step number `step` first happened.
     fn began(&self, step: usize) -> Time {
         self.trial().evidence.steps.get(step).and_then(|times| times.first()).copied().unwrap_or(Time::NEVER)

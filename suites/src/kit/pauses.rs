@@ -3,15 +3,23 @@
 use super::*;
 
 /// The control of a case that expects no pause: an overload of the lossless priority, captured at each sender.
+/// Where the senders' datagrams are too few for that, the receiver holds the queue while they come.
 pub(crate) fn provoke(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
-    let mut plan = fill::incast(
-        setup,
-        setup.class(Ecn::Ect0)?,
-        fill::datagrams_in(setup, 3.0 * setup.value(keys::XOFF)?),
-    );
+    let overloads = setup.senders().map(|sender| fill::datagram_load(setup, sender)).sum::<f64>() >= 1.8;
+    let count = match overloads {
+        true => fill::datagrams_in(setup, 3.0 * setup.value(keys::XOFF)?),
+        false => fill::beyond_xoff(setup)?,
+    };
+    let mut plan = fill::incast(setup, setup.class(Ecn::Ect0)?, count);
     plan.duration += probe::longest(setup);
     setup.senders().for_each(|sender| tap_control(&mut plan, sender));
-    trials.run(&plan).map(drop)
+    if overloads {
+        return trials.run(&plan).map(drop);
+    }
+    let release = setup.settle() + fill::time_for(setup, count);
+    hold::hold(&mut plan, &setup.receiver, &[setup.value(keys::PRIORITY)?], Time::ZERO, release);
+    plan.duration += release;
+    hold::run(setup, trials, &plan).map(drop)
 }
 
 /// Ends the case unless the trial of [`provoke`] shows that the senders' captures see PFC.

@@ -4,7 +4,10 @@
 
 use super::*;
 
+/// Probes outstanding, besides those that the hosts' latency holds.
 const WINDOW: u32 = 6;
+/// The length of a pause that only has to show, as a share of the longest.
+pub(crate) const PLAIN: f64 = 0.75;
 /// Probes in the time of the pause that they watch.
 const PER_PAUSE: u32 = 16;
 
@@ -42,16 +45,21 @@ pub(crate) struct Script<'a> {
 impl<'a> Script<'a> {
     /// A script that counts in longest pauses, and lasts `length` of them.
     pub(crate) fn new(setup: &'a Setup, label: &str, length: f64) -> Self {
-        let mut script = Self::in_units_of(setup, label, longest(setup), Time::ZERO, length);
-        script.plan.tolerated_lag = Some(script.unit / 12 + setup.receiver.port.instruments.least_frame_gap);
-        script
+        Self::in_units_of(setup, label, longest(setup), Time::ZERO, length)
+    }
+
+    /// The units from one stimulus of `length` to the next, so that no latency lets their effects be confused.
+    pub(crate) fn turn(setup: &Setup, unit: Time, length: f64) -> f64 {
+        length + setup.latency() * 2 / unit
     }
 
     /// A script whose probes begin at `start`.
     pub(crate) fn in_units_of(setup: &'a Setup, label: &str, unit: Time, start: Time, length: f64) -> Self {
         let gap = (unit / PER_PAUSE).max(least_gap(setup));
-        let zero = start + setup.settle() + gap * 4;
+        // The probes before the first frame show how evenly the hosts can pace them.
+        let zero = start + setup.settle() + setup.latency() * 2 + gap * 4;
         let mut plan = Plan::new(label, zero + unit.scaled(length) + setup.settle());
+        plan.tolerated_lag = Some(unit / 12 + setup.receiver.port.instruments.least_frame_gap);
         // No judge reads this capture. It lets the reader of a report see the frames that were sent.
         tap(&mut plan, &setup.receiver, HEADERS);
         Self { setup, plan, unit, gap, start, zero }
@@ -61,9 +69,14 @@ impl<'a> Script<'a> {
         self.zero + self.unit.scaled(at)
     }
 
+    /// The probes that may be outstanding.
+    pub(crate) fn window(&self) -> u32 {
+        WINDOW + (self.setup.latency() / self.gap) as u32
+    }
+
     /// Adds probes with `dscp` for the whole script.
     pub(crate) fn probe(&mut self, dscp: u8) -> &mut Self {
-        let load = Load::paced(self.start, self.plan.duration, self.gap, WINDOW);
+        let load = Load::paced(self.start, self.plan.duration, self.gap, self.window());
         self.plan.flow(self.setup.flow(TrafficClass::new(dscp, Ecn::Ect0), load));
         self
     }
@@ -73,9 +86,15 @@ impl<'a> Script<'a> {
         self
     }
 
-    /// Pauses `priority` for `length` longest pauses.
+    /// Pauses `priority` for `length` units.
     pub(crate) fn pause(&mut self, at: f64, priority: Priority, length: f64) -> &mut Self {
-        self.pfc(at, Pfc::pause(priority, (f64::from(longest_quanta(self.setup)) * length) as u16))
+        self.pfc(
+            at,
+            Pfc::pause(
+                priority,
+                (self.unit / self.setup.receiver.speed.pause_time(1) * length).round() as u16,
+            ),
+        )
     }
 
     pub(crate) fn frame(&mut self, at: Time, bytes: Vec<u8>) -> &mut Self {
@@ -88,6 +107,9 @@ impl<'a> Script<'a> {
     }
 }
 
+/// Why no pause can be seen.
+pub(crate) const UNEVEN: &str = "The hosts pace the probes too unevenly to show a pause this short. Less busy hosts or a slower link would settle it.";
+
 /// A stretch without arrivals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Silence {
@@ -95,8 +117,10 @@ pub(crate) struct Silence {
     pub from: Time,
     /// The arrival that ends it, or the end of the flow.
     pub until: Time,
-    /// The time between probes, by which it may be longer than the pause.
+    /// The longest time between two probes that nothing holds back. By so much it may be longer than the pause.
     pub gap: Time,
+    /// The longest silence that pacing and a late host can explain.
+    pub explained: Time,
 }
 
 impl Silence {
@@ -115,16 +139,20 @@ impl Silence {
         let stretches = arrivals[before - 1..].iter().map(|arrival| arrival.at).zip(ends);
         let longest = stretches.take_while(|(start, _)| *start < to).max_by_key(|&(start, end)| end - start);
         let (from, until) = longest.unwrap_or((from, from));
-        Ok(Self { from, until, gap: load.every })
+        let unpaused = trial.arrivals_in(flow, Time::ZERO, trial.began(0));
+        let uneven = unpaused.windows(2).map(|pair| pair[1].at - pair[0].at).max().unwrap_or_default();
+        let gap = load.every + (uneven - load.every - trial.evidence.lag).max(Time::ZERO).scaled(1.5);
+        Ok(Self { from, until, gap, explained: gap + load.every + trial.evidence.lag })
     }
 
     /// The silence that step number `step` of a script caused, if any.
     pub(crate) fn after(setup: &Setup, trial: &Trial, flow: usize, step: usize) -> Result<Self, Stop> {
         let sent = trial.began(step);
         let silence = Self::find(trial, flow, sent, sent + setup.latency() + longest(setup) / 4)?;
+        require(silence.explained < longest(setup).scaled(0.7), UNEVEN)?;
         let before = Self { until: sent, ..silence };
         require(
-            !before.is_pause(trial),
+            !before.is_pause(),
             "The probes stood still before the frame was sent, as an earlier pause ran on. See \
              pfc::pause_follows_quanta.",
         )?;
@@ -148,8 +176,8 @@ impl Silence {
     }
 
     /// Whether it is longer than pacing and a late host can explain.
-    pub(crate) fn is_pause(self, trial: &Trial) -> bool {
-        self.length() > self.gap * 2 + trial.evidence.lag
+    pub(crate) fn is_pause(self) -> bool {
+        self.length() > self.explained
     }
 }
 
@@ -158,14 +186,14 @@ pub(crate) fn control(setup: &Setup, trial: &Trial, flow: usize, step: usize) ->
     let silence = Silence::after(setup, trial, flow, step)?;
     let doubt = "An ordinary PFC frame did not pause the lossless priority, so this shows nothing. \
                  See pfc::pause_follows_quanta.";
-    require(silence.is_pause(trial), doubt)?;
+    require(silence.is_pause(), doubt)?;
     Ok(silence)
 }
 
 /// The same, where a missing pause is itself the failure.
 pub(crate) fn expected(setup: &Setup, trial: &Trial, flow: usize, step: usize) -> Result<Silence, Stop> {
     let silence = Silence::after(setup, trial, flow, step)?;
-    match silence.is_pause(trial) {
+    match silence.is_pause() {
         true => Ok(silence),
         false => Err(setup
             .no_effect("The lossless priority did not pause: its probes kept arriving after a PFC frame.")),

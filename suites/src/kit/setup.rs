@@ -63,6 +63,13 @@ pub(crate) trait SetupExt {
         self.setup().senders().map(|role| role.port.mtu).fold(self.setup().receiver.port.mtu, u32::min)
     }
 
+    /// The same setup, for plans whose packets carry `payload` bytes at most.
+    fn with_mtu(&self, payload: u32) -> Setup {
+        let mut setup = self.setup().clone();
+        setup.receiver.port.mtu = self.mtu().min(payload / 4 * 4);
+        setup
+    }
+
     /// Whether every port has QPs of this type.
     fn has(&self, transport: Transport) -> bool {
         let mut roles = self.setup().senders().chain([&self.setup().receiver]);

@@ -5,9 +5,9 @@ use rocecheck_frames::{Mac, pfc};
 use crate::kit::probe::{self, Script, Silence};
 use crate::kit::*;
 
-/// Each frame asks for half a longest pause, and has a whole one to itself.
-fn half(setup: &Setup) -> u16 {
-    probe::longest_quanta(setup) / 2
+/// The quanta of each frame on trial.
+fn plain(setup: &Setup) -> u16 {
+    (f64::from(probe::longest_quanta(setup)) * probe::PLAIN) as u16
 }
 
 /// Probes with `dscps`, an ordinary pause of the lossless priority as step 0, and then `frames`.
@@ -17,12 +17,13 @@ fn after_control(
     dscps: &[u8],
     frames: Vec<Vec<u8>>,
 ) -> Result<(), Stop> {
-    let mut script =
-        Script::new(setup, "an ordinary pause, then the frames on trial", 1.0 + frames.len() as f64);
+    let turn = Script::turn(setup, probe::longest(setup), 1.25);
+    let length = turn * (1.0 + frames.len() as f64);
+    let mut script = Script::new(setup, "an ordinary pause, then the frames on trial", length);
     dscps.iter().for_each(|&dscp| _ = script.probe(dscp));
-    script.pause(0.0, setup.value(keys::PRIORITY)?, 0.5);
-    for (frame, turn) in frames.into_iter().zip(1..) {
-        script.frame(script.time(turn.into()), frame);
+    script.pause(0.0, setup.value(keys::PRIORITY)?, probe::PLAIN);
+    for (frame, place) in frames.into_iter().zip(1..) {
+        script.frame(script.time(turn * f64::from(place)), frame);
     }
     script.run(trials)
 }
@@ -30,9 +31,7 @@ fn after_control(
 /// Which of the steps after the control paused `flow`.
 fn pausing_steps(setup: &Setup, trial: &Trial, flow: usize) -> Result<Vec<bool>, Stop> {
     probe::control(setup, trial, 0, 0)?;
-    (1..trial.plan.steps.len())
-        .map(|step| Ok(Silence::after(setup, trial, flow, step)?.is_pause(trial)))
-        .collect()
+    (1..trial.plan.steps.len()).map(|step| Ok(Silence::after(setup, trial, flow, step)?.is_pause())).collect()
 }
 
 fn count(flags: &[bool], wanted: bool) -> usize {
@@ -47,7 +46,7 @@ pub(super) const OTHER_PRIORITIES_FLOW: Case = Case {
     advice: "Check that the port runs PFC and not link-wide PAUSE, and that these priorities have queues \
              of their own.",
     needs: &[PFC],
-    extras: Extras::QUICK,
+    extras: Extras::QUICK.revised(2),
     experiment: |setup, trials| {
         let dscps = [vec![setup.value(keys::DSCP)?], setup.value(keys::OTHER_DSCPS)?].concat();
         after_control(setup, trials, &dscps, Vec::new())
@@ -65,7 +64,7 @@ pub(super) const OTHER_PRIORITIES_FLOW: Case = Case {
         findings.report(("lossless_paused", Unit::Seconds), paused.paused(trial));
         let mut stopped = Vec::new();
         for (flow, name) in names.iter().enumerate().skip(1) {
-            stopped.extend(Silence::after(setup, trial, flow, 0)?.is_pause(trial).then_some(name));
+            stopped.extend(Silence::after(setup, trial, flow, 0)?.is_pause().then_some(name));
         }
         findings.forbid(
             "others_stopped",
@@ -88,9 +87,9 @@ pub(super) const ENABLE_VECTOR: Case = Case {
              with only another bit set.",
     advice: "This lies in the port's MAC; give the capture to the vendor.",
     needs: &[PFC],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let pause = Pfc::pause(setup.value(keys::PRIORITY)?, half(setup));
+        let pause = Pfc::pause(setup.value(keys::PRIORITY)?, plain(setup));
         let vectors = [0, 1 << setup.value(keys::LOSSY_PRIORITY)?.index()];
         let frames = vectors.map(|enable| Pfc { enable, ..pause }.emit(setup.receiver.port.mac));
         after_control(setup, trials, &[setup.value(keys::DSCP)?], frames.into())
@@ -115,9 +114,10 @@ pub(super) const LOSSY_PRIORITY_IGNORES: Case = Case {
     method: "After an ordinary pause, a frame pauses the lossy priority while probes run on it.",
     advice: "Check which priorities have PFC on for receiving.",
     needs: &[PFC],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let frame = Pfc::pause(setup.value(keys::LOSSY_PRIORITY)?, half(setup)).emit(setup.receiver.port.mac);
+        let frame =
+            Pfc::pause(setup.value(keys::LOSSY_PRIORITY)?, plain(setup)).emit(setup.receiver.port.mac);
         after_control(setup, trials, &[setup.value(keys::DSCP)?, setup.value(keys::LOSSY_DSCP)?], vec![frame])
     },
     judge: |setup, trials, findings| {
@@ -140,9 +140,9 @@ pub(super) const LINK_PAUSE_IGNORED: Case = Case {
              lossy priority.",
     advice: "Turn link-level flow control off on the port.",
     needs: &[PFC],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let frame = pfc::emit_link_pause(setup.receiver.port.mac, half(setup));
+        let frame = pfc::emit_link_pause(setup.receiver.port.mac, plain(setup));
         after_control(setup, trials, &[setup.value(keys::DSCP)?, setup.value(keys::LOSSY_DSCP)?], vec![frame])
     },
     judge: |setup, trials, findings| {
@@ -164,9 +164,9 @@ pub(super) const ANY_SOURCE_MAC: Case = Case {
     method: "After an ordinary pause, the receiver sends two more from addresses that the device has not seen.",
     advice: "Look for port security or a MAC filter ahead of the port's flow control.",
     needs: &[PFC],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let pause = Pfc::pause(setup.value(keys::PRIORITY)?, half(setup));
+        let pause = Pfc::pause(setup.value(keys::PRIORITY)?, plain(setup));
         let frames = [Mac([0x02, 0xAB, 0xCD, 0, 0, 1]), Mac([0x06, 0x12, 0x34, 0x56, 0x78, 0x9A])]
             .map(|mac| pause.emit(mac));
         after_control(setup, trials, &[setup.value(keys::DSCP)?], frames.into())

@@ -1,5 +1,6 @@
 //! Priority-based Flow Control, on a NIC's port or a switch's.
 
+mod behind_switch;
 mod delivery;
 mod isolation;
 mod quanta;
@@ -19,7 +20,7 @@ pub(crate) const CASES: &[&crate::kit::Case] = &[
     &isolation::ENABLE_VECTOR,
     &isolation::LOSSY_PRIORITY_IGNORES,
     &isolation::LINK_PAUSE_IGNORED,
-    &delivery::HONOURS_SWITCH_PAUSE,
+    &behind_switch::HONOURS_SWITCH_PAUSE,
     &isolation::ANY_SOURCE_MAC,
     &response::RESPONSE_TIME,
     &delivery::NO_LOSS_ACROSS_PAUSE,

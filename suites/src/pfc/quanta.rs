@@ -4,7 +4,6 @@ use crate::kit::probe::{self, Script, Silence};
 use crate::kit::*;
 
 const QUANTA: [u16; 8] = [65_535, 52_000, 39_000, 26_000, 13_000, 3_000, 700, 150];
-const REPEATS: u32 = 7;
 /// A pause is watched for this multiple of its length.
 const WATCHED: f64 = 1.5;
 const SCALE: (&str, Unit) = ("pause_scale", Unit::Ratio);
@@ -16,31 +15,34 @@ pub(super) const PAUSE_FOLLOWS_QUANTA: Case = Case {
         Level::Standard,
         "IEEE 802.3 Annex 31B.2 defines the quantum; IEEE 802.1Q applies it to each priority",
     ),
-    method: "Probes run while the receiver sends pauses of up to eight lengths, seven of each at different phases. A robust \
+    method: "Probes run while the receiver sends pauses of up to eight lengths, eleven or more of each at different phases. A robust \
              line through the times from frame to first arrival gives the scale; each length must also lie on it.",
     advice: "Check that PFC is on for the priority, and that the port counts quanta at the speed that it negotiated.",
     needs: &[PFC],
-    extras: Extras { always_reports: &[SCALE], ..Extras::QUICK },
+    extras: Extras { always_reports: &[SCALE], ..Extras::QUICK.revised(2) },
     experiment,
     judge,
 };
 
 fn experiment(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
     let range = f64::from(probe::longest_quanta(setup)) / f64::from(u16::MAX);
+    // The hosts' latency blurs each time, so the longer it is beside a pause, the more of them are taken.
+    let blurred = (setup.latency() / probe::longest(setup) / 0.3).powi(2).clamp(1.0, 6.0);
+    let repeats = (f64::from(stats::FEWEST) * blurred) as u32;
     for quanta in QUANTA.map(|quanta| (f64::from(quanta) * range) as u16) {
         let asked = setup.receiver.speed.pause_time(quanta);
-        if asked < probe::least_gap(setup) * 8 {
+        if asked < (probe::least_gap(setup) * 8).max(setup.latency() / 32) {
             continue;
         }
         // The odd share moves each frame to another place between two probes.
         let turn = WATCHED + 0.26 + (setup.latency() * 2 + setup.frame_time() * 4) / asked;
-        let label = format!("{REPEATS} pauses of {quanta} quanta");
-        let mut script = Script::in_units_of(setup, &label, asked, Time::ZERO, turn * f64::from(REPEATS));
+        let label = format!("{repeats} pauses of {quanta} quanta");
+        let mut script = Script::in_units_of(setup, &label, asked, Time::ZERO, turn * f64::from(repeats));
         script.probe(setup.value(keys::DSCP)?);
-        for repeat in 0..REPEATS {
+        for repeat in 0..repeats {
             script.pfc(turn * f64::from(repeat), Pfc::pause(setup.value(keys::PRIORITY)?, quanta));
         }
-        script.plan.tolerated_lag = Some(asked / 8 + setup.latency());
+        script.plan.tolerated_lag = Some(asked / 8 + setup.latency().max(Time::us(6)));
         script.run(trials)?;
     }
     Ok(())
@@ -75,22 +77,24 @@ impl Group {
 }
 
 fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
-    let groups: Vec<Group> =
+    let mut groups: Vec<Group> =
         trials.iter().map(|trial| Group::read(setup, trial)).collect::<Result<_, _>>()?;
-    let [longest, _, _, ..] = &groups[..] else {
-        return Err(Stop::Inconclusive(
-            "The hosts are too slow to time pauses on this link. Use a slower link.".into(),
-        ));
-    };
+    within_reach(
+        groups.len() >= 3,
+        "The hosts are too slow to time pauses on this link. Use a slower link.",
+    )?;
+    groups.retain(|group| group.pauses.iter().all(|(_, silence)| silence.gap < group.asked.scaled(0.7)));
+    let [longest, _, _, ..] = &groups[..] else { return Err(Stop::Inconclusive(probe::UNEVEN.into())) };
     let tolerance = setup.value(keys::PAUSE_TOLERANCE)?;
     findings.plot(plot(&groups, longest, tolerance));
     findings.note(format!(
-        "{REPEATS} frames were sent for each of these quanta: {}.",
+        "{} frames were sent for each of these quanta: {}.",
+        longest.pauses.len(),
         list(groups.iter().map(|g| g.quanta))
     ));
 
     let share = longest.silence().value / longest.asked.seconds();
-    if share < 0.2 {
+    if share < (longest.pauses[0].1.gap / longest.asked).max(0.2) {
         findings.report(SCALE, Interval::between(0.0, share));
         let (quanta, asked) = (longest.quanta, longest.asked);
         return Err(setup.no_effect(format!(

@@ -4,7 +4,7 @@ use rocecheck_frames::MIN_FRAME;
 
 use crate::kit::*;
 
-const REPEATS: u32 = 9;
+const REPEATS: u32 = stats::FEWEST;
 
 /// The bound for link-wide PAUSE, by Gb/s: IEEE 802.3 Annex 31B.3.7 up to 100, and what SONiC sizes
 /// headroom with for the rest. At 800 it is the time allowed at 400.
@@ -28,16 +28,17 @@ pub(super) const RESPONSE_TIME: Case = Case {
         Level::VendorPractice,
         "IEEE 802.3 Annex 31B.3.7 sets the bound for PAUSE; headroom for PFC is sized with it",
     ),
-    method: "A flow fills the link, and the receiver pauses it nine times. The capture gives the start of the last frame \
-             after each, less the cable's delay.",
+    method: "A flow fills the link, and the receiver pauses it eleven times. The capture gives the start of the last frame \
+             after each, less the cable's delay. The tester's own PHY and FEC may take as long as the bound, so only \
+             twice the bound fails.",
     advice: "A port that stops late overruns its neighbour's headroom. Enlarge that, or ask the vendor for \
              the true figure.",
     needs: &[PFC, Need::ReceiverSees],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let quanta = (probe::longest_quanta(setup) / 2).min(20_000);
         // The odd share of a frame moves each pause to another place in the frame being sent.
-        let refill = setup.latency() * 2 + bulk::message_time(setup) * 32 + setup.frame_time().scaled(0.37);
+        let refill = setup.latency() + bulk::message_time(setup) * 32 + setup.frame_time().scaled(0.37);
         let (first, turn) =
             (setup.settle() + refill, setup.receiver.speed.pause_time(quanta).scaled(1.35) + refill);
         let mut plan = Plan::new("pauses in a full link", first + turn * REPEATS + setup.slack());
@@ -49,7 +50,7 @@ pub(super) const RESPONSE_TIME: Case = Case {
             bulk::shallow(setup),
         ));
         plan.repeat(first, turn, REPEATS, setup.pause(quanta)?);
-        plan.tolerated_lag = Some(setup.latency() / 2);
+        plan.tolerated_lag = Some(bulk::tolerated_lag(setup, &plan.flows[0]).max(Time::us(3)));
         tap(&mut plan, &setup.receiver, HEADERS);
         trials.run(&plan).map(drop)
     },
@@ -86,8 +87,8 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
     let worst = latest.iter().copied().fold(f64::MIN, f64::max);
     let blur = receiver.port.instruments.capture_resolution * 2 + receiver.speed.frame_time(MIN_FRAME);
     let typical = stats::median(latest).map_or(worst, |median| median.value);
-    let response =
-        Interval::between(worst, worst.max(typical + setup.frame_time().seconds())).widened(blur.seconds());
+    let (least, most) = (worst - allowed(setup).seconds(), worst.max(typical + setup.frame_time().seconds()));
+    let response = Interval::between((least - blur.seconds()).max(0.0), most.max(0.0) + blur.seconds());
     if worst > pause.seconds() * 0.35 {
         return Err(setup.no_effect("The port did not pause: frames kept starting."));
     }

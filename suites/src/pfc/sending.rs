@@ -26,10 +26,10 @@ pub(super) const FRAMES_WELL_FORMED: Case = Case {
     source: (Level::Standard, "IEEE 802.3 Annex 31D"),
     method: "The sender fills a paused queue beyond Xoff, and captures the frames that the switch sends it.",
     advice: "This lies in the switch's MAC; give the capture to the vendor.",
-    needs: &[SWITCH, PFC, XOFF, Need::SendersSee],
-    extras: Extras::NONE,
+    needs: &[SWITCH, PFC, XOFF, PAUSABLE, Need::SendersSee],
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let count = fill::datagrams_in(setup, 1.5 * setup.value(keys::XOFF)?);
+        let count = fill::beyond_xoff(setup)?;
         let mut plan =
             fill::held_queue(setup, setup.class(Ecn::Ect0)?, setup.value(keys::PRIORITY)?, count, Time::ZERO);
         tap_control(&mut plan, &setup.sender);
@@ -58,7 +58,7 @@ pub(super) const NOT_FORWARDED: Case = Case {
              the probes' ACKs, and no such frame.",
     advice: "Look for a setting that tunnels or floods link-local control frames.",
     needs: &[SWITCH, Need::SendersSee],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let mut script = Script::new(setup, "two pauses", 1.0);
         script.probe(setup.value(keys::DSCP)?).pause(0.0, setup.value(keys::PRIORITY)?, 0.25);
@@ -97,7 +97,7 @@ pub(super) const QUIET_WHEN_UNCONGESTED: Case = Case {
              what comes back.",
     advice: "On a NIC, check the PCIe link and the memory that it writes to; on a switch, its buffer thresholds.",
     needs: &[PFC, Need::ReceiverSeesPfc, Need::SendersSee],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let ((from, to), gap) = (into_device(setup), bulk::message_time(setup) * 4);
         let mut plan = Plan::new("light traffic", gap * 220 + setup.settle() * 2);
@@ -117,7 +117,14 @@ pub(super) const QUIET_WHEN_UNCONGESTED: Case = Case {
             arrived >= 150 && trial.packets(from, false).next().is_some(),
             "Too few packets arrived, or the capture shows no ACK. Check that traffic flows.",
         )?;
-        let pauses = trial.control_frames(from).count();
+        // A frame of 0 quanta stops nothing, and some ports send them all the time.
+        let stops = |frame: &[u8]| match Pfc::parse(frame) {
+            Some(frame) => {
+                Priority::all().any(|priority| frame.asks(priority).is_some_and(|quanta| quanta > 0))
+            }
+            None => pfc::parse_link_pause(frame).is_some_and(|quanta| quanta > 0),
+        };
+        let pauses = trial.control_frames(from).filter(|(_, frame)| stops(frame)).count();
         findings.forbid(
             "pauses_sent",
             pauses,
@@ -133,7 +140,7 @@ pub(super) const STORM_PREVENTION: Case = Case {
     source: (Level::Configuration, "pfc.stall_timeout; Guo et al., SIGCOMM 2016, describe the storm"),
     method: "The NIC is stalled for twice its time-out. The peer captures its PFC frames.",
     advice: "Set the time-out with `ethtool --set-tunable DEV pfc-prevention-tout`.",
-    needs: &[NIC, PFC, Need::Value(keys::STALL_TIMEOUT.name), Need::Stall, Need::ReceiverSeesPfc],
+    needs: &[NIC, PFC, Need::Feature(keys::STALL_TIMEOUT.name), Need::Stall, Need::ReceiverSeesPfc],
     extras: Extras::NONE,
     experiment: |setup, trials| {
         let length = setup.value(keys::STALL_TIMEOUT)? * 2 + probe::longest(setup);

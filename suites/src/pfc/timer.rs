@@ -1,49 +1,79 @@
 //! The rules of the pause timer. The limits are wide, since the scale is another case's business.
 
-use crate::kit::probe::{self, Script};
+use crate::kit::probe::{self, Script, Silence};
 use crate::kit::*;
 
 const RELOAD: (Level, &str) =
     (Level::Standard, "IEEE 802.3 Annex 31B.3.4.4, which PFC follows for each priority");
 const MAC: &str = "The timer lies in the port's MAC or its firmware; give the capture to the vendor.";
 
-/// Probes, a longest pause, and after `second_at` a second one of `second`.
-fn two_frames(setup: &Setup, trials: &mut Trials<'_>, second_at: f64, second: f64) -> Result<(), Stop> {
-    let priority = setup.value(keys::PRIORITY)?;
-    let mut script = Script::new(setup, "a second frame during a pause", 1.75);
-    script
-        .probe(setup.value(keys::DSCP)?)
-        .pause(0.0, priority, 1.0)
-        .pause(second_at, priority, second)
-        .run(trials)
+/// Where in a longest pause the second frame comes.
+const SECOND_AT: f64 = 0.25;
+/// The frames of one stream that renews a pause, the units between them, and the streams.
+const RENEWALS: u32 = 12;
+const RENEWED_AFTER: f64 = 0.18;
+const STREAMS: u32 = 3;
+
+/// Probes, an ordinary pause as step 0, and then many times a longest pause with a second one of `second`
+/// inside it. Hosts whose latency is not small beside a pause get more, as it blurs each.
+fn two_frames(setup: &Setup, trials: &mut Trials<'_>, second: f64) -> Result<(), Stop> {
+    let (priority, unit) = (setup.value(keys::PRIORITY)?, probe::longest(setup));
+    let turn = Script::turn(setup, unit, 1.78);
+    let repeats = if setup.latency() < unit { stats::FEWEST } else { 5 * stats::FEWEST };
+    let mut script = Script::new(setup, "a second frame during a pause", turn * f64::from(repeats + 1));
+    script.probe(setup.value(keys::DSCP)?).pause(0.0, priority, probe::PLAIN);
+    for at in (1..=repeats).map(|repeat| turn * f64::from(repeat)) {
+        script.pause(at, priority, 1.0).pause(at + SECOND_AT, priority, second);
+    }
+    // A late host spoils few of the repeats, and the median forgives those.
+    script.plan.tolerated_lag = Some(unit / 3);
+    script.run(trials)
 }
 
-/// The time from the second frame to the first arrival.
+/// The time from the second frame's arrival to the first probe.
+///
+/// The time from its sending includes the hosts' latency. The silence less the time between the two frames
+/// does not, but includes a gap between probes. The truth lies in what both leave.
 fn resumed_after_second(setup: &Setup, trial: &Trial) -> Result<Interval, Stop> {
-    let silence = probe::expected(setup, trial, 0, 0)?;
+    let (control, unit) = (probe::expected(setup, trial, 0, 0)?, probe::longest(setup));
     require(
-        silence.until > trial.began(1),
+        control.length() > unit.scaled(SECOND_AT * 1.5),
         "The first pause was over before the second frame. See pfc::pause_follows_quanta.",
     )?;
-    let resolution = setup.receiver.port.instruments.completion_resolution;
-    Ok(Interval::new((silence.until - trial.began(1)).seconds(), resolution.seconds()))
+    let (mut from_frame, mut from_silence) = (Vec::new(), Vec::new());
+    for step in (1..trial.plan.steps.len()).step_by(2) {
+        let (first, second) = (trial.began(step), trial.began(step + 1));
+        let silence = Silence::find(trial, 0, first, first + setup.latency() + unit / 4)?;
+        from_frame.push((silence.until - second).seconds());
+        from_silence.push((silence.length() - (second - first)).seconds());
+    }
+    let resolution = setup.receiver.port.instruments.completion_resolution.seconds() * 2.0;
+    let [from_frame, from_silence] = [from_frame, from_silence]
+        .map(|times| stats::median(times).unwrap_or(Interval::exact(f64::NAN)).widened(resolution));
+    let low = (from_frame.low() - setup.latency().seconds()).max(from_silence.low() - control.gap.seconds());
+    Ok(Interval::between(low.max(0.0), from_frame.high().min(from_silence.high()).max(0.0)))
+}
+
+/// What is allowed for the hosts' latency. It stays well short of what a wrong timer would add.
+fn latency_allowed(setup: &Setup) -> Time {
+    setup.latency().min(probe::longest(setup) / 4)
 }
 
 pub(super) const ZERO_RESUMES: Case = Case {
     id: "pfc::zero_resumes",
     requirement: "A frame with 0 quanta ends a pause at once.",
     source: RELOAD,
-    method: "A quarter into the longest pause the receiver sends 0 quanta. The first probe must arrive within the hosts' \
-             own latency, the frame in progress and 2% of that pause.",
+    method: "A quarter into the longest pause the receiver sends 0 quanta, eleven times or more. The first probe must \
+             follow within the frame in progress, 2% of that pause, and the hosts' own latency up to a quarter of it.",
     advice: MAC,
     needs: &[PFC],
-    extras: Extras::QUICK,
-    experiment: |setup, trials| two_frames(setup, trials, 0.25, 0.0),
+    extras: Extras::QUICK.revised(2),
+    experiment: |setup, trials| two_frames(setup, trials, 0.0),
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["probes"], &["pause", "0 quanta"]));
+        findings.plot(probe::plot(trial, &["probes"], &["ordinary", "pause", "0 quanta"]));
         let delay = resumed_after_second(setup, trial)?;
-        let allowed = setup.latency() + setup.frame_time() + probe::longest(setup) / 50;
+        let allowed = latency_allowed(setup) + setup.frame_time() + probe::longest(setup) / 50;
         let limits = Limits::at_most(allowed.seconds());
         findings.check(
             ("resume_delay", Unit::Seconds),
@@ -51,7 +81,7 @@ pub(super) const ZERO_RESUMES: Case = Case {
             limits,
             "The time from 0 quanta to the first probe",
         );
-        Ok(format!("Probes resumed {} after 0 quanta.", Unit::Seconds.format(delay.value)))
+        Ok(format!("Probes resumed within {} of 0 quanta.", Unit::Seconds.format(delay.high())))
     },
 };
 
@@ -59,17 +89,18 @@ pub(super) const NEW_FRAME_REPLACES_TIMER: Case = Case {
     id: "pfc::new_frame_replaces_timer",
     requirement: "A new frame replaces the running timer. Times do not add, and a shorter time shortens the pause.",
     source: RELOAD,
-    method: "A quarter into the longest pause the receiver asks for a quarter of it. Probes must resume \
-             when that runs out.",
+    method: "A quarter into the longest pause the receiver asks for a quarter of it, eleven times or more. \
+             Probes must resume when that runs out.",
     advice: MAC,
     needs: &[PFC],
-    extras: Extras::NONE,
-    experiment: |setup, trials| two_frames(setup, trials, 0.25, 0.25),
+    extras: Extras::NONE.revised(2),
+    experiment: |setup, trials| two_frames(setup, trials, 0.25),
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["probes"], &["long pause", "short pause"]));
+        findings.plot(probe::plot(trial, &["probes"], &["ordinary", "long pause", "short pause"]));
         let (left, asked) = (resumed_after_second(setup, trial)?, probe::longest(setup) / 4);
-        let limits = Limits::between(asked.seconds() * 0.4, (asked.scaled(1.5) + setup.latency()).seconds());
+        let limits =
+            Limits::between(asked.seconds() * 0.4, (asked.scaled(1.5) + latency_allowed(setup)).seconds());
         findings.check(
             ("pause_after_second", Unit::Seconds),
             left,
@@ -87,30 +118,42 @@ pub(super) const REFRESH_HOLDS: Case = Case {
     id: "pfc::refresh_holds",
     requirement: "Frames that overlap hold a priority shut without a break.",
     source: RELOAD,
-    method: "The receiver sends eight pauses, each renewed before 40% of it has run. No probe may arrive \
-             until the last.",
+    method: "The receiver sends twelve pauses, each renewed before a fifth of it has run. The probes must stand still \
+             for as long as the frames come, in at least one of three such streams.",
     advice: MAC,
     needs: &[PFC],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let mut script = Script::new(setup, "eight overlapping pauses", 2.5);
+        // A stream lasts three of its pauses, which must not fire the watchdog.
+        let unit = probe::longest(setup).min(hold::longest(setup) / 4);
+        let turn = Script::turn(setup, unit, 3.6);
+        let label = "streams of overlapping pauses";
+        let mut script = Script::in_units_of(setup, label, unit, Time::ZERO, turn * f64::from(STREAMS));
         script.probe(setup.value(keys::DSCP)?);
-        for frame in 0..8 {
-            script.pause(0.18 * f64::from(frame), setup.value(keys::PRIORITY)?, 0.65);
+        for frame in 0..STREAMS * RENEWALS {
+            let at = turn * f64::from(frame / RENEWALS) + RENEWED_AFTER * f64::from(frame % RENEWALS);
+            script.pause(at, setup.value(keys::PRIORITY)?, 1.0);
         }
         script.run(trials)
     },
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["probes"], &["first", "", "", "", "", "", "", "last"]));
-        let shut = probe::expected(setup, trial, 0, 0)?;
-        let leaked = trial.arrivals_in(0, shut.until, trial.began(7)).len();
+        findings.plot(probe::plot(trial, &["probes"], &["first frame"]));
+        probe::expected(setup, trial, 0, 0)?;
+        // A host whose latency varies can break a stream, but not every one.
+        let mut best = (usize::MAX, Time::ZERO);
+        for first in (0..trial.plan.steps.len()).step_by(RENEWALS as usize) {
+            let shut = Silence::after(setup, trial, 0, first)?;
+            let span = trial.began(first + RENEWALS as usize - 1) - trial.began(first);
+            best = best.min((trial.arrivals_in(0, shut.until, shut.from + span).len(), shut.length()));
+        }
+        let (leaked, shut) = best;
         findings.forbid(
             "leaked_probes",
             leaked,
             format!("{leaked} probes got through while the pause was being renewed."),
         );
-        Ok(format!("Eight frames held the priority shut for {}.", shut.length()))
+        Ok(format!("{RENEWALS} frames held the priority shut for {shut}."))
     },
 };
 
@@ -120,8 +163,8 @@ pub(super) const INDEPENDENT_TIMERS: Case = Case {
     source: (Level::Standard, "IEEE 802.3 Annex 31D"),
     method: "One frame pauses both lossless priorities, the second for a third as long. Probes time both.",
     advice: "Check that the two priorities have different queues.",
-    needs: &[PFC, Need::Value(keys::SECOND_DSCP.name), Need::Value(keys::SECOND_PRIORITY.name)],
-    extras: Extras::NONE,
+    needs: &[PFC, Need::Feature(keys::SECOND_DSCP.name), Need::Feature(keys::SECOND_PRIORITY.name)],
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let mut script = Script::new(setup, "two times in one frame", 1.5);
         let mut times = Vec::new();

@@ -178,7 +178,7 @@ pub(super) const CM_DEFAULT_TOS: Case = Case {
              captures it. Only the DSCP is judged, since some NICs choose the ECN bits themselves.",
     advice: "Check /sys/kernel/config/rdma_cm/DEVICE/ports/1/default_roce_tos, which does not survive a \
              restart, and look for a port-wide class that overrides it.",
-    needs: &[NIC, Need::Value(keys::CM_TOS.name), Need::ReceiverSees],
+    needs: &[NIC, Need::Feature(keys::CM_TOS.name), Need::ReceiverSees],
     extras: Extras::NONE,
     experiment: |setup, trials| {
         let flow = Flow { through_cm: true, ..setup.flow(TrafficClass::default(), Load::NONE) };

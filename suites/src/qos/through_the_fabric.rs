@@ -10,12 +10,13 @@ pub(super) const CLASS_SELECTS_PRIORITY: Case = Case {
     method: "Probes run with the lossless DSCP while each of the eight priorities is paused in turn.",
     advice: "Check the port's trust mode and its map from DSCP to priority.",
     needs: &[PFC],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let mut script = Script::new(setup, "each priority paused in turn", 8.0);
+        let turn = Script::turn(setup, probe::longest(setup), 1.25);
+        let mut script = Script::new(setup, "each priority paused in turn", 8.0 * turn);
         script.probe(setup.value(keys::DSCP)?);
         for priority in Priority::all() {
-            script.pause(priority.index() as f64, priority, 0.5);
+            script.pause(priority.index() as f64 * turn, priority, probe::PLAIN);
         }
         script.run(trials)
     },
@@ -26,9 +27,7 @@ pub(super) const CLASS_SELECTS_PRIORITY: Case = Case {
         let mut stopping = Vec::new();
         for priority in Priority::all() {
             stopping.extend(
-                Silence::after(setup, trial, 0, priority.index())?
-                    .is_pause(trial)
-                    .then_some(u8::from(priority)),
+                Silence::after(setup, trial, 0, priority.index())?.is_pause().then_some(u8::from(priority)),
             );
         }
         if stopping.is_empty() {

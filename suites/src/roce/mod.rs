@@ -7,6 +7,7 @@ pub(crate) const CASES: &[&crate::kit::Case] = &[
     &packets::HEADERS_CASE,
     &packets::STABLE_SOURCE_PORT,
     &packets::ICRC,
+    &packets::ICRC_CHECKED,
     &transport::ACCEPTS_CE,
     &transport::NAK_ON_GAP,
     &transport::DUPLICATE_NOT_EXECUTED,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rocecheck_core::lab::IpVersion;
+use rocecheck_core::plan::Side;
 use rocecheck_frames::roce::Packet;
 
 use crate::kit::phantom::{self, Write};
@@ -40,9 +41,20 @@ fn sample(setup: &Setup) -> Result<Plan, Stop> {
 
 fn sampled<'a>(setup: &'a Setup, trial: &'a Trial) -> Result<Vec<Packet<'a>>, Stop> {
     let packets: Vec<_> = trial.packets(&setup.receiver, false).map(|(_, packet)| packet).collect();
-    let doubt =
-        format!("Only {} packets of the device were captured. Check that traffic flows.", packets.len());
-    require(packets.len() >= trial.plan.flows.len(), doubt)?;
+    for (index, flow) in trial.plan.flows.iter().enumerate() {
+        let requests = flow.from.port == setup.sender.port.name;
+        let side = if requests { Side::Responder } else { Side::Requester };
+        // A READ's data comes from the responder. The other way goes a request, or an ACK that may be shared.
+        let carries_data = requests != (flow.operation == Operation::Read);
+        let due = if carries_data { flow.message.div_ceil(setup.mtu()) * flow.load.count } else { 1 };
+        let seen = trial.packets_for(&setup.receiver, index, side).count();
+        let doubt = format!(
+            "Only {seen} of {due} packets were captured of messages of {} bytes. Check that traffic flows, and that \
+             every port on the path has the same MTU.",
+            flow.message
+        );
+        require(seen >= due as usize, doubt)?;
+    }
     Ok(packets)
 }
 
@@ -94,7 +106,7 @@ pub(super) const HEADERS_CASE: Case = Case {
     method: "The device sends requests and replies of every kind over a direct cable. The peer captures them whole.",
     advice: "This lies in the NIC's firmware; give the capture to its vendor.",
     needs: &[NIC, Need::ReceiverSees],
-    extras: Extras { versions: &[IpVersion::Ipv4, IpVersion::Ipv6], ..Extras::NONE },
+    extras: Extras { versions: &[IpVersion::Ipv4, IpVersion::Ipv6], ..Extras::NONE.revised(2) },
     experiment: |setup, trials| trials.run(&sample(setup)?).map(drop),
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
@@ -117,9 +129,10 @@ pub(super) const STABLE_SOURCE_PORT: Case = Case {
     requirement: "A connected QP keeps one UDP source port, so that its packets take one path and stay in order.",
     source: (Level::VendorPractice, "IBTA Annex A17, A17.3.2.1 and A17.9.4, as a recommendation"),
     method: "The device sends several packets on each of its RC and UC QPs. The peer compares their source ports.",
-    advice: "Look for adaptive routing or packet spraying in the NIC's settings.",
-    needs: &[NIC, Need::ReceiverSees],
-    extras: Extras::NONE,
+    advice: "Look for adaptive routing or packet spraying in the NIC's settings. If it is meant, say \
+             `roce.packet_spraying = true`.",
+    needs: &[NIC, Need::Flag(keys::PACKET_SPRAYING, false), Need::ReceiverSees],
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| trials.run(&sample(setup)?).map(drop),
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
@@ -143,24 +156,15 @@ pub(super) const STABLE_SOURCE_PORT: Case = Case {
 
 pub(super) const ICRC: Case = Case {
     id: "roce::icrc",
-    requirement: "The ICRC of every packet sent is right, and a packet with a wrong one is dropped silently.",
-    source: (Level::Standard, "IBTA Annex A17, CA17-22 and CA17-24"),
-    method: "The peer recomputes the ICRC of packets of every kind. Then a phantom peer sends a good WRITE, one with a \
-             wrong ICRC, and a good one with that PSN again; the replies and the device's memory show what was taken.",
+    requirement: "The ICRC of every packet sent is right.",
+    source: (Level::Standard, "IBTA Annex A17, CA17-22"),
+    method: "The peer recomputes the ICRC of packets of every kind.",
     advice: "Wrong ICRCs on one cable suggest the cable; on all, the NIC's firmware.",
-    needs: &[NIC, Need::ReceiverSees, Need::Phantoms(1)],
-    extras: Extras::QUICK,
-    experiment: |setup, trials| {
-        trials.run(&sample(setup)?)?;
-        let write = |slot| Write::next(0, slot, Ecn::Ect0);
-        let writes =
-            [write(0), Write { icrc_right: false, ..write(1) }, Write { packet: Some(1), ..write(2) }];
-        trials
-            .run(&phantom::writes(setup, "a wrong ICRC between right ones", setup.settle() * 2, &writes)?)
-            .map(drop)
-    },
+    needs: &[NIC, Need::ReceiverSees],
+    extras: Extras::QUICK.revised(2),
+    experiment: |setup, trials| trials.run(&sample(setup)?).map(drop),
     judge: |setup, trials, findings| {
-        let [sent, received] = exactly(trials)?;
+        let [sent] = exactly(trials)?;
         let packets = sampled(setup, sent)?;
         let right: Vec<bool> = packets.iter().filter_map(Packet::icrc_is_right).collect();
         require(right.len() == packets.len(), "The capture cut packets short of their ICRC.")?;
@@ -171,23 +175,41 @@ pub(super) const ICRC: Case = Case {
             wrong,
             format!("{wrong} of {} packets had a wrong ICRC.", right.len()),
         );
+        Ok(format!("All {} packets had the right ICRC.", right.len()))
+    },
+};
 
-        findings
-            .plot(phantom::exchange_plot(setup, received).event(received.began(1).seconds(), "wrong ICRC"));
-        phantom::require_heard(setup, received)?;
-        let taken = phantom::touched(received, 1) || !phantom::answers(setup, received, 1).is_empty();
+pub(super) const ICRC_CHECKED: Case = Case {
+    id: "roce::icrc_checked",
+    requirement: "A packet with a wrong ICRC is dropped silently.",
+    source: (Level::Standard, "IBTA Annex A17, CA17-24"),
+    method: "A phantom peer sends a good WRITE, one with a wrong ICRC, and a good one with that PSN again. The replies \
+             and the device's memory show what was taken.",
+    advice: "This lies in the NIC's firmware; give the capture to its vendor.",
+    needs: &[NIC, Need::Phantoms(1)],
+    extras: Extras::QUICK,
+    experiment: |setup, trials| {
+        let write = |slot| Write::next(0, slot, Ecn::Ect0);
+        let writes =
+            [write(0), Write { icrc_right: false, ..write(1) }, Write { packet: Some(1), ..write(2) }];
+        trials
+            .run(&phantom::writes(setup, "a wrong ICRC between right ones", setup.settle() * 2, &writes)?)
+            .map(drop)
+    },
+    judge: |setup, trials, findings| {
+        let [trial] = exactly(trials)?;
+        findings.plot(phantom::exchange_plot(setup, trial).event(trial.began(1).seconds(), "wrong ICRC"));
+        phantom::require_heard(setup, trial)?;
+        let taken = phantom::touched(trial, 1) || !phantom::answers(setup, trial, 1).is_empty();
         findings.forbid(
             "wrong_icrcs_taken",
             taken.into(),
             "The NIC executed or answered a packet with a wrong ICRC.",
         );
         require(
-            taken || phantom::holds(received, 2),
+            taken || phantom::holds(trial, 2),
             "The good packet after the bad one was not executed either.",
         )?;
-        Ok(format!(
-            "All {} packets had the right ICRC, and one with a wrong ICRC was dropped silently.",
-            right.len()
-        ))
+        Ok("A packet with a wrong ICRC was dropped silently.".into())
     },
 };

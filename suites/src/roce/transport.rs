@@ -68,8 +68,9 @@ pub(super) const NAK_ON_GAP: Case = Case {
     requirement: "A gap in the PSNs draws a NAK that names the missing packet.",
     source: TRANSPORT,
     method: "A phantom peer sends packets 0 and 2, and then packet 1.",
-    advice: "Without the NAK every loss costs a timeout. Look for an out-of-order mode in the NIC's settings.",
-    needs: NEEDS,
+    advice: "Without the NAK every loss costs a timeout. Look for an out-of-order mode in the NIC's settings. If it \
+             is meant, say `roce.out_of_order = true`.",
+    needs: &[NIC, Need::Flag(keys::OUT_OF_ORDER, false), Need::Phantoms(1)],
     extras: Extras::NONE,
     experiment: |setup, trials| exchange(setup, trials, "a gap", &[packet(0, 0), packet(2, 2), packet(1, 1)]),
     judge: |setup, trials, findings| {

@@ -1,13 +1,13 @@
 //! What the watchdog does once it has fired, and to whom.
 
-use super::{ADVICE, BEFORE, DROPS, NEEDS, QUEUED, RELEASE, TIMERS, Timers, WATCHDOG};
-use super::{
-    fate_plot, paced, probes, require_fired, require_held, require_path, run, start, storm, storm_on,
+use super::storm::{
+    self, ADDED, BEFORE, QUEUED, RELEASE, fate_plot, paced, probes, require_fired, run, start, storm,
 };
+use super::{ADVICE, NEEDS, TIMERS, Timers, WATCHDOG};
 use crate::kit::*;
 
-/// The first flow that a case adds to a storm's plan.
-const ADDED: usize = 2;
+/// The most PFC frames of the switch that are captured.
+const MOST_CAPTURED: f64 = 200_000.0;
 
 /// A long storm, with probes of `class` from `from` into it until its end.
 fn storm_with(setup: &Setup, class: TrafficClass, from: Time) -> Result<Plan, Stop> {
@@ -29,7 +29,7 @@ pub(super) const ACTION: Case = Case {
     method: "Probes are sent late in a long storm, when the watchdog has surely fired.",
     advice: "Compare the watchdog's action on the port with the profile.",
     needs: NEEDS,
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let plan = storm_with(setup, setup.class(Ecn::Ect0)?, Timers::of(setup)?.surely_fired())?;
         run(setup, trials, &plan).map(drop)
@@ -57,16 +57,21 @@ pub(super) const RELEASES_UPSTREAM: Case = Case {
     id: "watchdog::releases_upstream",
     requirement: "Once fired, the watchdog lets go of the senders that the stormed queue had paused.",
     source: (Level::VendorPractice, "Containing the storm is the watchdog's purpose"),
-    method: "The sender overfills the stormed queue, so that the switch pauses it, and captures when those \
-             pauses end.",
+    method: "The sender overfills the stormed queue, so that the switch pauses it. Its capture shows when those \
+             pauses end or, where they would be too many to keep, its last completion.",
     advice: ADVICE,
-    needs: &[SWITCH, PFC, WATCHDOG, TIMERS[0], TIMERS[1], TIMERS[2], XOFF, Need::SendersSee],
-    extras: Extras::NONE,
+    needs: &[SWITCH, PFC, WATCHDOG, TIMERS[0], TIMERS[1], TIMERS[2], XOFF, PAUSABLE, Need::SendersSee],
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let mut plan = storm(setup, Timers::of(setup)?.long_storm())?;
-        let load = Load::once(start(setup) + setup.settle(), fill::beyond_xoff(setup)?);
+        let (timers, count) = (Timers::of(setup)?, fill::beyond_xoff(setup)?);
+        let filling = fill::time_for(setup, count);
+        within_reach(filling < timers.detection.least, hold::too_long(filling))?;
+        let mut plan = storm(setup, timers.long_storm() + filling)?;
+        let load = Load::once(start(setup) + setup.settle(), count);
         plan.flow(setup.datagrams(&setup.sender, &setup.receiver, setup.class(Ecn::Ect0)?, load));
-        tap_control(&mut plan, &setup.sender);
+        if timers.long_storm() / setup.sender.speed.pause_time(u16::MAX / 4) < MOST_CAPTURED {
+            tap_control(&mut plan, &setup.sender);
+        }
         run(setup, trials, &plan).map(drop)
     },
     judge: |setup, trials, findings| {
@@ -77,9 +82,21 @@ pub(super) const RELEASES_UPSTREAM: Case = Case {
                 .event(trial.began(RELEASE).seconds(), "storm ends"),
         );
         require_fired(setup, trial)?;
-        let last = pauses::stops(trial, &setup.sender, priority).last().ok_or_else(pauses::missing)?;
-        let (found, limit) =
-            (Interval::new((last - start(setup)).seconds(), setup.slack().seconds()), timers.surely_fired());
+        let (count, completed) = (trial.plan.flows[ADDED].load.count, &trial.traffic(ADDED).completed);
+        let filled = start(setup) + setup.settle() + fill::time_for(setup, count);
+        let stalled = completed
+            .get(count as usize - 1)
+            .copied()
+            .or(Some(trial.plan.duration))
+            .filter(|&at| at > filled);
+        let last = match trial.plan.taps.iter().any(|tap| tap.port == setup.sender.port.name) {
+            true => pauses::stops(trial, &setup.sender, priority).last(),
+            false => stalled,
+        };
+        let last = last.ok_or_else(pauses::missing)?;
+        // A watchdog that forwards must first drain the queue.
+        let limit = timers.surely_fired() + fill::time_for(setup, count);
+        let found = Interval::new((last - start(setup)).seconds(), setup.slack().seconds());
         findings.check(
             ("upstream_paused", Unit::Seconds),
             found,
@@ -97,7 +114,7 @@ pub(super) const SPARES_OTHER_QUEUES: Case = Case {
     method: "Probes run on the lossy priority throughout a storm that fires the watchdog.",
     advice: "Check whether the watchdog is set to disable the whole port.",
     needs: NEEDS,
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         run(setup, trials, &storm_with(setup, setup.lossy_class(Ecn::Ect0)?, Time::ZERO)?).map(drop)
     },
@@ -123,46 +140,66 @@ pub(super) const SEVERAL_PORTS: Case = Case {
         Level::VendorPractice,
         "A failed host storms on all its priorities, and several may fail at once",
     ),
-    method: "Two hosts storm at once. Probes sent to each late in the storm must not be found waiting at its end.",
+    method: "Two hosts storm at once. When the watchdog has surely fired, the storms go on for more than a poll with short \
+             breaks, so that one which restores too soon cannot fire again. Probes sent at the end must not be held.",
     advice: ADVICE,
     needs: &[SWITCH, PFC, WATCHDOG, TIMERS[0], TIMERS[1], TIMERS[2], Need::Senders(2)],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        let (timers, second) = (Timers::of(setup)?, &setup.others[0]);
-        let (length, priorities) =
-            (timers.long_storm(), setup.lossless_classes()?.iter().map(|class| class.1).collect::<Vec<_>>());
-        let mut plan = storm_on(setup, &priorities, length)?;
-        hold::hold(&mut plan, second, &priorities, start(setup), start(setup) + length);
+        let (timers, second, classes) = (Timers::of(setup)?, &setup.others[0], setup.lossless_classes()?);
+        let shared = setup
+            .value(keys::SHARED_PRIORITIES)?
+            .into_iter()
+            .filter_map(|priority| Priority::try_from(priority).ok());
+        let priorities: Vec<Priority> = classes.iter().map(|class| class.1).chain(shared).collect();
+        let (class, mut end) = (setup.class(Ecn::Ect0)?, start(setup) + timers.long_storm());
+        let mut plan = storm::series(setup, &priorities, timers.long_storm(), (1, Time::ZERO))?;
+        hold::hold(&mut plan, second, &priorities, start(setup), end);
+        let piece = (timers.poll.min(timers.detection.least) / 2).max(setup.settle() * 3);
+        for _ in 0..(timers.poll.scaled(1.3) / piece).ceil() as u32 {
+            for host in [&setup.receiver, second] {
+                hold::hold(&mut plan, host, &priorities, end + setup.slack(), end + piece);
+            }
+            end += piece;
+        }
+        plan.duration = end + timers.rest();
         for to in [&setup.receiver, second] {
-            plan.flow(probes(
-                setup,
-                to,
-                setup.class(Ecn::Ect0)?,
-                paced(setup, &timers, timers.surely_fired(), length),
-            ));
+            plan.flow(probes(setup, to, class, Load::once(end - setup.settle(), 2)));
         }
         for like in [QUEUED, BEFORE] {
-            plan.flow(probes(setup, second, setup.class(Ecn::Ect0)?, plan.flows[like].load));
+            plan.flow(probes(setup, second, class, plan.flows[like].load));
         }
-        let all_dropped = |trial: &Trial| (QUEUED..ADDED + 3).all(|flow| trial.arrivals(flow).is_empty());
-        trials
-            .run_unless_void(&plan, |trial| hold::lapse(setup, trial).filter(|_| !all_dropped(trial)))
-            .map(drop)
+        // Some watchdogs count only while a queue holds data.
+        for (&(dscp, _), to) in
+            classes[1..].iter().flat_map(|class| [(class, &setup.receiver), (class, second)])
+        {
+            plan.flow(probes(setup, to, TrafficClass::new(dscp, Ecn::Ect0), plan.flows[QUEUED].load));
+        }
+        let lapse = |trial: &Trial| {
+            storm::lapse_of(setup, trial, QUEUED, 0).or(storm::lapse_of(setup, trial, ADDED + 2, 2))
+        };
+        trials.run_unless_void(&plan, lapse).map(drop)
     },
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
         findings.plot(fate_plot(trial, &[(ADDED, "first port"), (ADDED + 1, "second port")]));
-        [BEFORE, ADDED + 3].into_iter().try_for_each(|flow| require_path(trial, flow))?;
-        [QUEUED, ADDED + 2].into_iter().try_for_each(|flow| require_held(setup, trial, flow))?;
-        let stuck = [held(trial, ADDED, RELEASE), held(trial, ADDED + 1, RELEASE + 2)]
-            .iter()
-            .filter(|&&held| held > 0)
-            .count();
+        [BEFORE, ADDED + 3].into_iter().try_for_each(|flow| storm::require_path(trial, flow))?;
+        for (flow, step) in [(QUEUED, 0), (ADDED + 2, 2)] {
+            let escaped = trial.arrivals(flow).first().map(|arrival| arrival.at);
+            storm::require_held(setup, escaped, trial.began(step), trial.began(step + 1))?;
+        }
+        let last_holds = [4, 2].map(|back| trial.plan.steps.len() - back);
+        let stuck =
+            (ADDED..).zip(last_holds).filter(|&(flow, step)| storm::obeyed(trial, flow, step)).count();
         findings.forbid(
             "ports_stuck",
             stuck,
             format!("At the end of the storms, {stuck} of 2 ports were still stuck."),
         );
+        if setup.lossless_classes()?.len() == 1 {
+            findings
+                .out_of_reach("storms on several queues of a port, as the profile has one lossless queue");
+        }
         Ok("The watchdog fired on both ports and stayed so.".into())
     },
 };
@@ -181,12 +218,12 @@ pub(super) const COUNTERS_MATCH: Case = Case {
         TIMERS[0],
         TIMERS[1],
         TIMERS[2],
-        DROPS,
+        Need::Word(keys::WATCHDOG_ACTION, &["drop"]),
         Need::Counter(Counter::WatchdogFired),
         Need::Counter(Counter::WatchdogRestored),
         Need::Counter(Counter::WatchdogDropped),
     ],
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let mut plan = storm_with(setup, setup.class(Ecn::Ect0)?, Time::ZERO)?;
         plan.duration += setup.counter_age;

@@ -1,37 +1,46 @@
 //! When the watchdog must keep still.
 
-use super::{
-    ADVICE, NEEDS, QUEUED, Timers, fate_plot, fired, paced, probes, require_fired, run, start, storm,
-};
+use super::storm::{self, Answer, QUEUED, fate_plot, paced, probes, require_fired, start};
+use super::{ADVICE, NEEDS, Timers};
 use crate::kit::*;
 
+/// The share of the timer's lower limit that the short storms must bound it to.
+const SHOWN: f64 = 0.87;
+
 fn control(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
-    run(setup, trials, &storm(setup, Timers::of(setup)?.long_storm())?).map(drop)
+    storm::run(setup, trials, &storm::storm(setup, Timers::of(setup)?.long_storm())?).map(drop)
 }
 
 pub(super) const NOT_ON_SHORT_STORM: Case = Case {
     id: "watchdog::not_on_short_storm",
     requirement: "A storm that is shorter than the detection time does not fire the watchdog.",
     source: (Level::Configuration, "watchdog.detection_time"),
-    method: "Probes wait through a storm of 60% of the detection time, and must all arrive after it. A \
-             long storm is the control.",
+    method: "Probes wait through storms just short of the timer's lower limit, at phases all through the poll, and must \
+             arrive after each. A long storm is the control.",
     advice: ADVICE,
     needs: NEEDS,
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
-        run(setup, trials, &storm(setup, Timers::of(setup)?.detection.scaled(0.6))?)?;
-        control(setup, trials)
+        let least = Timers::of(setup)?.detection.least;
+        let plan = storm::phased(setup, least - setup.slack(), least / 12)?;
+        control(setup, trials)?;
+        storm::run_phased(setup, trials, &plan, least.scaled(SHOWN)).map(drop)
     },
     judge: |setup, trials, findings| {
-        let ([short, long], length) = (exactly(trials)?, Timers::of(setup)?.detection.scaled(0.6));
+        let ([long, short], limit) = (exactly(trials)?, Timers::of(setup)?.detection.least);
         findings.plot(fate_plot(short, &[(QUEUED, "probes")]));
-        findings.forbid(
-            "false_alarms",
-            fired(setup, short)?.into(),
-            format!("The watchdog fired in a short storm of {length}."),
-        );
-        require_fired(setup, long)?;
-        Ok(format!("The probes outlasted a storm of {length}."))
+        let (answer, storms) = (storm::answer(setup, short)?, short.plan.steps.len() / 2);
+        let (Answer::Fired(length) | Answer::Quiet(length, _)) = answer;
+        let failure = format!("The watchdog fired in a short storm of {length}.");
+        findings.forbid("false_alarms", matches!(answer, Answer::Fired(_)).into(), failure);
+        if let Answer::Quiet(_, least) = answer {
+            let doubt = format!(
+                "The storms show only that the timer is {least} or more. Hosts that start closer together would settle it."
+            );
+            require(least >= limit.scaled(SHOWN), doubt)?;
+            require_fired(setup, long)?;
+        }
+        Ok(format!("The probes outlasted {} of {length}.", rocecheck_core::text::plural(storms, "storm")))
     },
 };
 
@@ -40,24 +49,21 @@ pub(super) const NOT_ON_SPARSE_PAUSES: Case = Case {
     requirement: "Pauses with gaps between them, in which the queue drains, never fire the watchdog.",
     source: (Level::VendorPractice, "Ordinary congestion sends such pauses for as long as it lasts"),
     method: "For longer than the detection time the receiver pauses the queue for a third of the time, with frames in every \
-             poll. No probe may be lost. A long storm is the control.",
+             poll. No probe may be lost, and the pause that follows must be obeyed. A long storm is the control.",
     advice: "A watchdog that counts frames and not stalled time disables busy queues. Ask the vendor how \
              it detects a storm.",
     needs: NEEDS,
-    extras: Extras::NONE,
+    extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let (timers, speed) = (Timers::of(setup)?, setup.receiver.speed);
-        let (every, length) = ((timers.poll / 2).min(speed.pause_time(u16::MAX) * 3), timers.long_storm());
-        let mut plan = Plan::new("sparse pauses", start(setup) + length + timers.rest());
-        plan.flow(probes(
-            setup,
-            &setup.receiver,
-            setup.class(Ecn::Ect0)?,
-            paced(setup, &timers, Time::ZERO, length),
-        ));
-        let pause = setup.pause((every / 3 / speed.pause_time(1)) as u16)?;
-        plan.repeat(start(setup), every, (length / every) as u32, pause);
-        trials.run(&plan)?;
+        let every = (timers.poll.min(timers.detection.set) / 2).min(speed.pause_time(u16::MAX) * 3);
+        let count = (timers.long_storm() / every).ceil() as u32;
+        let mut plan = Plan::new("sparse pauses", Time::ZERO);
+        let load = paced(setup, &timers, Time::ZERO, every * count);
+        plan.flow(probes(setup, &setup.receiver, setup.class(Ecn::Ect0)?, load));
+        plan.repeat(start(setup), every, count, setup.pause((every / 3 / speed.pause_time(1)) as u16)?);
+        plan.duration = storm::try_a_pause(setup, &mut plan, start(setup) + every * count)? + timers.rest();
+        trials.run_unless_void(&plan, |trial| storm::lapse_of(setup, trial, 1, 1))?;
         control(setup, trials)
     },
     judge: |setup, trials, findings| {
@@ -69,7 +75,17 @@ pub(super) const NOT_ON_SPARSE_PAUSES: Case = Case {
             lost,
             format!("The watchdog fired on sparse pauses: {lost} of {sent} probes were dropped."),
         );
+        // The control also shows that the port obeys pauses at all.
         require_fired(setup, long)?;
-        Ok(format!("All {sent} probes arrived through {} sparse pauses.", sparse.plan.steps[0].count))
+        let ignored = lost == 0 && !storm::obeyed(sparse, 1, 1);
+        findings.forbid(
+            "pauses_ignored",
+            ignored.into(),
+            "The watchdog fired on sparse pauses: the port no longer obeyed one.",
+        );
+        Ok(format!(
+            "All {sent} probes arrived through {} sparse pauses, and the next was obeyed.",
+            sparse.plan.steps[0].count
+        ))
     },
 };

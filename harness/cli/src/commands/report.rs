@@ -7,10 +7,11 @@ use std::slice;
 use clap::Args;
 use rocecheck_core::case::Outcome;
 use rocecheck_core::evidence::Evidence;
+use rocecheck_core::needs;
 use rocecheck_core::plan::Plan;
 use rocecheck_core::profile::{LAB_FILE, Profile};
 use rocecheck_core::record::{CaseResult, Verdict};
-use rocecheck_core::roles::{self, Setup};
+use rocecheck_core::roles::Setup;
 use rocecheck_core::store::{Store, StoredTrials};
 use rocecheck_core::testbed::{Bench, Broken};
 use rocecheck_core::trials::Trial;
@@ -57,11 +58,12 @@ pub fn report(options: &Report, format: Format) -> Result<u8, Failure> {
                 judge_again(result, stored.load_trials(&device.name, result)?, &device.profile);
             *result = store.save_case(&device.name, setup, outcome)?;
         }
-        for result in device.cases.iter_mut().filter(|result| result.trials == 0) {
+        for result in device.cases.iter_mut().filter(|result| result.trials == 0 && !result.ran()) {
             result.reason =
                 format!("The stored run has no evidence for this case. Its reason: {}", result.reason);
         }
     }
+    run.find_untested();
     store.save_run(&run)?;
     publisher.render(&mut run, store.folder(), format)
 }
@@ -96,8 +98,8 @@ fn judge_again(old: &CaseResult, stored: StoredTrials, profile: &Profile) -> (Se
         if old.verdict == Verdict::Error {
             return Err("the case met an error");
         }
-        if let Some(reason) = roles::unclaimed(setup.kind, profile, case.needs) {
-            return Ok(case.unrun(setup.ip, Verdict::Skipped, reason));
+        if let Some(skip) = needs::unclaimed(setup.kind, profile, case.needs) {
+            return Ok(case.skipped(setup.ip, skip));
         }
         let mut replay = Replay { trials: stored.trials.iter(), strayed: false };
         let result = case.run(&setup, &mut replay).result;
@@ -133,9 +135,11 @@ fn unjudged(old: &CaseResult, then: &Profile, now: &Profile, why: &str) -> CaseR
             "It cannot be judged against {}, as {why}; run it again. Against {} its verdict was {}. {}",
             now.name, then.name, old.verdict, old.reason
         );
-        (result.verdict, result.advice) = (Verdict::Inconclusive, None);
+        (result.verdict, result.skip, result.advice) = (Verdict::Inconclusive, None, None);
         result.command = with_profile(&old.command, &now.name);
         result.measurements.iter_mut().for_each(|found| (found.min, found.max) = (None, None));
+    } else {
+        result.notes.push(format!("This is the stored verdict: it cannot be judged again, as {why}."));
     }
     result
 }

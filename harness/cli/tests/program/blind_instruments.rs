@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use rocecheck::job::{Job, select_cases};
 use rocecheck_core::evidence::Evidence;
+use rocecheck_core::needs::Need;
 use rocecheck_core::plan::Plan;
 use rocecheck_core::record::Verdict;
-use rocecheck_core::roles::Need;
 use rocecheck_core::testbed::{Bench, Broken, Testbed};
 use rocecheck_core::units::BitRate;
 use rocecheck_model::ModelTestbed;

@@ -173,7 +173,8 @@ fn a_skew_that_could_set_off_the_switchs_watchdog_skips_the_nics_case_too() {
 fn the_checks_of_a_lab_see_a_changed_class_and_a_slow_sender() {
     let measured = |faults: &[&str], quirks: &[&str]| {
         let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
-        let alterations = Alterations { faults: names(faults), quirks: names(quirks), settings: Vec::new() };
+        let alterations =
+            Alterations { faults: names(faults), quirks: names(quirks), ..Alterations::default() };
         let testbed = ModelTestbed::new(Behaviour::new(BitRate::gbps(25), &alterations).unwrap(), 1);
         let mut job = job(&testbed, NIC, &["cnp::format"]);
         let (setup, mut bench) = (job.items[0].setup.as_mut().unwrap(), testbed.open(&job.device).unwrap());

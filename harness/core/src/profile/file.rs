@@ -182,7 +182,7 @@ mod tests {
     )]
     #[case(
         "format = 1\ncnp.interval = 50",
-        "line 2: cnp.interval: 50 s is out of range; write a value from 1 µs to 1 s"
+        "line 2: cnp.interval: 50 s is out of range; write a value from 0 s to 1 s"
     )]
     #[case("format = 1\ncnp.interval = nan", "line 2: cnp.interval: NaN ns is out of range")]
     #[case("format = 1\ncnp.interval = 50us", "with quotes round a value")]

@@ -51,6 +51,9 @@ pub struct Profile {
     pub name: String,
     /// Every setting, by key.
     pub settings: BTreeMap<String, Setting>,
+    /// The device's settings that no profile can hold and no file replaces: each value, and why not.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub refused: BTreeMap<String, String>,
 }
 
 impl Profile {
@@ -58,15 +61,19 @@ impl Profile {
     ///
     /// Configuration never withdraws a claim: a NIC that lost its PFC setting must fail, not be skipped.
     pub fn resolve(source: &Source, configuration: &Layer) -> Result<Self, ProfileError> {
-        let mut profile = Self { name: source.name.clone(), settings: BTreeMap::new() };
+        let mut profile = Self { name: source.name.clone(), ..Self::default() };
         for (name, layer) in &source.built_in {
             profile.lay(layer, &format!("built-in profile {name}"));
         }
         let mut configuration = configuration.clone();
         configuration.retain(|key, value| !(key.ends_with(".claimed") && *value == Value::Flag(false)));
         profile.lay(&configuration, "device configuration");
+        // A default would be wrong too, so the key is left without a value.
+        profile.refused = refusals(&configuration);
+        profile.settings.retain(|key, _| !profile.refused.contains_key(key));
         profile.lay(&source.expected, LAB_FILE);
         profile.lay(&source.file, &format!("file {}", source.name));
+        profile.refused.retain(|key, _| !profile.settings.contains_key(key));
         profile.check_order()?;
         Ok(profile)
     }
@@ -83,9 +90,11 @@ impl Profile {
 
     /// Each setting for people: key, value with its unit, origin.
     pub fn rows(&self) -> impl Iterator<Item = (&str, String, &str)> {
+        let refused = self.refused.iter().map(|(name, why)| (name.as_str(), why.clone(), "device, not used"));
         self.settings
             .iter()
             .map(|(name, setting)| (name.as_str(), show(name, &setting.value), setting.origin.as_str()))
+            .chain(refused)
     }
 
     fn lay(&mut self, layer: &Layer, origin: &str) {
@@ -102,7 +111,26 @@ impl Profile {
     }
 }
 
-fn show(name: &str, value: &Value) -> String {
+/// The settings of a device's `configuration` that no profile can hold: each value, and why not.
+pub fn refusals(configuration: &Layer) -> BTreeMap<String, String> {
+    let depth = |key: Key<f64>| configuration.get(key.name).and_then(f64::from_value);
+    let crossed = depth(keys::KMIN).zip(depth(keys::KMAX)).is_some_and(|(kmin, kmax)| kmin > kmax);
+    let refusal = |(name, value): (&String, &Value)| {
+        let why = match keys::find(name) {
+            None => "there is no such key".into(),
+            Some(key) if !key.shape.accepts(value) => format!("a profile takes {}", key.shape.describe()),
+            Some(_) if crossed && [keys::KMIN.name, keys::KMAX.name].contains(&name.as_str()) => {
+                "Kmin lies above Kmax".into()
+            }
+            Some(_) => return None,
+        };
+        Some((name.clone(), format!("{}, and {why}", show(name, value))))
+    };
+    configuration.iter().filter_map(refusal).collect()
+}
+
+/// The value of the key `name` for people, with its unit.
+pub fn show(name: &str, value: &Value) -> String {
     match (keys::find(name).map(|key| key.shape), value) {
         (Some(Shape::Number(unit, ..)), Value::Number(number)) => unit.format(*number),
         _ => value.to_string(),
@@ -143,6 +171,23 @@ mod tests {
         let configuration = Layer::from([keys::PFC.set(false), keys::WATCHDOG.set(true)]);
         let profile = Profile::resolve(&Source::built_in("lossless").unwrap(), &configuration).unwrap();
         assert!(profile.claims(keys::PFC) && profile.claims(keys::WATCHDOG));
+    }
+
+    #[test]
+    fn a_device_value_that_no_profile_can_hold_is_named_and_no_default_takes_its_place() {
+        let configuration = Layer::from([keys::PMAX.set(3.0), keys::KMIN.set(9e5), keys::KMAX.set(5e5)]);
+        let profile = Profile::resolve(&Source::built_in("cumulus").unwrap(), &configuration).unwrap();
+        assert_eq!([keys::PMAX, keys::KMIN, keys::KMAX].map(|key| profile.get(key)), [None; 3]);
+        assert_eq!(profile.refused["ecn.pmax"], "3, and a profile takes a value from 0 to 1");
+        assert_eq!(profile.refused["ecn.kmin"], "900 KB, and Kmin lies above Kmax");
+    }
+
+    #[test]
+    fn what_ships_is_accepted() {
+        let text = b"format = 1\necn.kmax = '10MiB'\nbuffer.xoff = '16MB'\ncnp.interval = 0";
+        let profile = Profile::resolve(&Source::parse("p", text).unwrap(), &Layer::new()).unwrap();
+        assert_eq!([keys::KMAX, keys::XOFF].map(|key| profile.get(key)), [Some(10_485_760.0), Some(16e6)]);
+        assert_eq!(profile.get(keys::CNP_INTERVAL), Some(Time::ZERO));
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! What each host and its NIC must offer.
 
 use rocecheck_core::advice::Finding;
-use rocecheck_core::profile::{Layer, keys, write_layer};
+use rocecheck_core::profile::{Layer, Value, keys, write_layer};
+use rocecheck_core::roles::Expectation;
 use rocecheck_core::testbed::Testbed;
 use rocecheck_core::units::Unit;
 use rocecheck_devices::nic::{Fix, Subject};
@@ -10,6 +11,7 @@ use rocecheck_labfile::Port;
 
 use super::{note, warning};
 use crate::Rack;
+use crate::rack::Described;
 use crate::rack::Found;
 use crate::survey::Survey;
 
@@ -135,23 +137,31 @@ pub fn settings(rack: &Rack) -> Vec<Finding> {
     by_tag.map(mistrust).chain(drift(rack)).collect()
 }
 
+/// The settings that are not as the lab file expects, and those that no profile can hold.
 fn drift(rack: &Rack) -> Vec<Finding> {
-    let ports = rack.file.ports.iter().map(|port| (&port.name, &port.judged.expect));
-    let all = ports.chain(rack.file.switches.iter().map(|switch| (&switch.name, &switch.judged.expect)));
-    let drifted = |(name, expected): (&String, &Layer)| {
-        let now = &rack.devices.get(name)?.device.configuration;
-        let changed =
-            || expected.iter().filter(|(key, value)| now.get(*key).is_some_and(|now| now != *value));
-        let list = |layer: Layer| write_layer(&layer).lines().collect::<Vec<_>>().join(", ");
-        changed().next()?;
-        let is = list(changed().map(|(key, _)| (key.clone(), now[key].clone())).collect());
-        let was = list(changed().map(|(key, value)| (key.clone(), value.clone())).collect());
-        let fix = "Set the device back, or correct `expect` in the lab file. It is judged by what the file expects.";
-        Some(warning(
-            "settings_changed",
-            format!("{name} is set to {is}, and the lab file expects {was}."),
-            fix,
-        ))
-    };
-    all.filter_map(drifted).collect()
+    let mut findings = Vec::new();
+    for (name, Described { device, profile, .. }) in &rack.devices {
+        let mut changed = device.expectations();
+        changed.retain(|setting| setting.found != setting.expected);
+        let list = |value: fn(&Expectation) -> &Value| {
+            let layer: Layer =
+                changed.iter().map(|setting| (setting.key.clone(), value(setting).clone())).collect();
+            write_layer(&layer).lines().collect::<Vec<_>>().join(", ")
+        };
+        if !changed.is_empty() {
+            let (is, was) = (list(|setting| &setting.found), list(|setting| &setting.expected));
+            findings.push(warning(
+                "settings_changed",
+                format!("{name} is set to {is}, and the lab file expects {was}."),
+                "Set the device back, or correct `expect` in the lab file. It is judged by what the file expects, \
+                 and fails config::as_expected.",
+            ));
+        }
+        findings.extend(profile.refused.iter().map(|(key, why)| {
+            let fix =
+                "Change it, or give a value under `expect`. Until then the cases that need it are skipped.";
+            warning("setting_not_used", format!("On {name}, {key} is {why}."), fix)
+        }));
+    }
+    findings
 }

@@ -3,6 +3,7 @@
 use rocecheck_core::advice::Finding;
 use rocecheck_core::findings::Stop;
 use rocecheck_core::lab::{PauseSource, Port};
+use rocecheck_core::record::Skip;
 use rocecheck_core::roles::Setup;
 use rocecheck_core::testbed::{Bench, Testbed};
 use rocecheck_core::units::Unit;
@@ -44,7 +45,7 @@ pub fn examine(rack: &Rack, name: &str) -> Vec<Finding> {
     for (what, far_end, check, _) in checks.into_iter().filter(|(.., applies)| *applies) {
         match rack.check(name, far_end, |setup, bench| check(rack, setup, bench)) {
             Some(Ok(found)) => findings.extend(found),
-            Some(Err(Stop::Inconclusive(why))) => {
+            Some(Err(Stop::Inconclusive(why) | Stop::Skip(Skip { reason: why, .. }))) => {
                 findings.push(warning(
                     "not_measured",
                     format!("The {what} of {name} could not be checked. {why}"),

@@ -51,7 +51,7 @@ fn named_dscp(source: &Source) -> Option<u8> {
     profile.get(keys::DSCP)
 }
 
-fn blank(name: &str, kind: Kind, profile: &str) -> Device {
+fn blank(name: &str, kind: Kind, profile: &str, judged: &Judged) -> Device {
     Device {
         name: name.into(),
         kind,
@@ -64,6 +64,7 @@ fn blank(name: &str, kind: Kind, profile: &str) -> Device {
         facts: BTreeMap::new(),
         profile: profile.into(),
         configuration: Layer::new(),
+        expected: judged.expect.clone(),
         counters: Vec::new(),
         counter_age: Time::ZERO,
     }
@@ -77,24 +78,24 @@ impl Rack {
     /// Builds the lab anew. `named` are the profiles that the user chose.
     pub(super) fn describe(&mut self, named: &BTreeMap<String, Source>) -> Result<(), String> {
         self.require_speeds();
-        let source = |device: &Device, judged: &Judged| {
+        let source = |device: &Device| {
             let own =
                 || Source::built_in(&device.profile).map_err(|error| format!("for {}, {error}", device.name));
             Ok::<_, String>(
-                named.get(&device.name).cloned().map_or_else(own, Ok)?.expecting(judged.expect.clone()),
+                named.get(&device.name).cloned().map_or_else(own, Ok)?.expecting(device.expected.clone()),
             )
         };
         self.devices.clear();
         for spec in &self.file.switches {
             let profile = spec.access.as_ref().map_or("lossless", |access| access.system.profile());
-            let device = blank(&spec.name, Kind::Switch, profile);
-            let source = source(&device, &spec.judged)?;
+            let device = blank(&spec.name, Kind::Switch, profile, &spec.judged);
+            let source = source(&device)?;
             self.devices.insert(spec.name.clone(), self.describe_switch(device, source));
         }
         for (spec, member) in self.file.ports.iter().zip(&self.members) {
             let profile = member.found.as_ref().map_or("standards", |found| &self.family(found).profile);
-            let device = blank(&spec.name, Kind::Nic, profile);
-            let source = source(&device, &spec.judged)?;
+            let device = blank(&spec.name, Kind::Nic, profile, &spec.judged);
+            let source = source(&device)?;
             self.devices.insert(spec.name.clone(), self.describe_nic(device, spec, source));
         }
         let ports: Vec<Port> = self.file.ports.iter().filter_map(|spec| self.port(spec)).collect();

@@ -43,6 +43,7 @@ impl Rack {
         let name = self.file.switch_of(tester).filter(|_| far_end).map_or(partner, String::as_str);
         let Described { device, profile, .. } = self.devices.get(name)?;
         let setup = Setup {
+            expectations: Vec::new(),
             kind: device.kind,
             profile: profile.clone(),
             ip: IpVersion::Ipv4,

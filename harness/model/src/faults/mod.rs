@@ -1,8 +1,9 @@
 //! The fault catalogue, and the legal variety that must not be taken for a fault.
 //!
-//! A fault breaks one rule inside a device. It never touches evidence, and shows in neither the
-//! device's configuration nor its profile.
+//! A fault breaks one rule inside a device. It never touches evidence, and the device is judged by the
+//! same profile with it as without.
 
+mod excuses;
 mod nic;
 mod port;
 mod quirks;
@@ -11,6 +12,7 @@ mod switch;
 use rocecheck_core::record::Kind;
 use rocecheck_core::text::{advise, suggest};
 
+pub(crate) use self::excuses::excuse;
 pub use self::quirks::QUIRKS;
 use crate::flaw::Flaw;
 use crate::settings::Settings;

@@ -76,7 +76,7 @@ pub(super) const FAULTS: &[Fault] = &[
         kind: NIC,
         description: "Accepts packets with a wrong ICRC.",
         source: None,
-        caught_by: ("roce::icrc", "executed or answered"),
+        caught_by: ("roce::icrc_checked", "executed or answered"),
         also_fails: &[],
         change: Change::Flaw(Flaw::IcrcUnchecked),
     },
@@ -182,20 +182,22 @@ pub(super) const FAULTS: &[Fault] = &[
     Fault {
         id: "hidden-cnp-interval",
         kind: NIC,
-        description: "Keeps twice the CNP interval that it is set to.",
+        description: "Keeps twice the CNP interval that it is set to, and 8 µs at the least.",
         source: None,
         caught_by: ("cnp::min_interval", "The CNP interval is"),
         also_fails: &[],
-        change: Change::Setting(|settings| settings.cnp_interval = settings.cnp_interval * 2),
+        change: Change::Setting(|settings| {
+            settings.cnp_interval = (settings.cnp_interval * 2).max(Time::us(8))
+        }),
     },
     Fault {
         id: "cnp-comes-late",
         kind: NIC,
-        description: "Sends each CNP most of an interval late.",
+        description: "Sends each CNP later than its configuration allows.",
         source: None,
         caught_by: ("cnp::latency", "from a mark to its CNP"),
         also_fails: &[],
-        change: Change::Setting(|settings| settings.cnp_delay = settings.cnp_interval.scaled(0.8)),
+        change: Change::Setting(|settings| settings.cnp_delay = settings.cnp_latency().scaled(1.5)),
     },
     Fault {
         id: "cnp-interval-shared",
@@ -236,11 +238,13 @@ pub(super) const FAULTS: &[Fault] = &[
     Fault {
         id: "shallow-cut",
         kind: NIC,
-        description: "Keeps 70% of its rate after a CNP.",
+        description: "Keeps a fifth more of its rate after a CNP than it is set to.",
         source: None,
         caught_by: ("dcqcn::rate_reduction", "left after one CNP"),
         also_fails: &["dcqcn::repeated_cuts"],
-        change: Change::Setting(|settings| settings.rate.first_cut = 0.7),
+        change: Change::Setting(|settings| {
+            settings.rate.first_cut = (settings.rate.first_cut + 0.2).min(0.98)
+        }),
     },
     Fault {
         id: "cuts-once",

@@ -115,11 +115,11 @@ pub(super) const FAULTS: &[Fault] = &[
     Fault {
         id: "responds-late",
         kind: None,
-        description: "Goes on starting frames for 2,500 quanta after a pause.",
+        description: "Goes on starting frames for 4,500 quanta after a pause.",
         source: None,
         caught_by: ("pfc::response_time", "frames still start"),
         also_fails: &["pfc::pause_follows_quanta"],
-        change: Change::Setting(|settings| settings.response = 2_500),
+        change: Change::Setting(|settings| settings.response = 4_500),
     },
     Fault {
         id: "corrupts-while-paused",
@@ -169,6 +169,15 @@ pub(super) const FAULTS: &[Fault] = &[
             "pfc::zero_resumes",
         ],
         change: Change::Flaw(Flaw::WrongPriority),
+    },
+    Fault {
+        id: "settings-reset",
+        kind: None,
+        description: "Reports PFC as off, where its lab expects it on.",
+        source: None,
+        caught_by: ("config::as_expected", "pfc.claimed"),
+        also_fails: &[],
+        change: Change::Flaw(Flaw::ReportsPfcOff),
     },
     Fault {
         id: "equal-shares",

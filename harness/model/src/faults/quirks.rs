@@ -1,5 +1,7 @@
 //! Legal variety: how correct devices differ from the reference.
 
+use rocecheck_core::units::Time;
+
 use super::{Change, NIC, Quirk, SWITCH};
 use crate::flaw::Flaw;
 use crate::settings::{Law, RateSettings, Scope, Settings};
@@ -40,6 +42,48 @@ pub const QUIRKS: &[Quirk] = &[
         description: "Follows NVIDIA's variant of DCQCN with ConnectX's timers, and sends a CNP every 4 µs.",
         affects: &["cnp::", "dcqcn::"],
         change: Change::Setting(nvidia),
+    },
+    Quirk {
+        id: "cuts-on-a-clock",
+        kind: NIC,
+        description: "Cuts its rate at the end of the monitor period in which a CNP came, 50 µs unless another is set.",
+        affects: &["dcqcn::"],
+        change: Change::Setting(|settings| {
+            settings.flaws.add(Flaw::CutsOnClock);
+            if settings.rate.monitor_period == Time::ZERO {
+                settings.rate.monitor_period = settings.rate.rate_timer / 55 * 50;
+            }
+        }),
+    },
+    Quirk {
+        id: "first-cnp-sets-target",
+        kind: NIC,
+        description: "Sets its rate and its target to 85% of the line's at the first CNP, and cuts from there.",
+        affects: &["dcqcn::"],
+        change: Change::Setting(|settings| {
+            (settings.rate.first_target, settings.rate.first_cut) = (0.85, 0.425);
+        }),
+    },
+    Quirk {
+        id: "shared-rate-limiter",
+        kind: NIC,
+        description: "Has one rate limiter for all QPs to an address.",
+        affects: &["dcqcn::", "ets::"],
+        change: Change::Flaw(Flaw::SharesRateLimiter),
+    },
+    Quirk {
+        id: "packet-spraying",
+        kind: NIC,
+        description: "Spreads the packets of a QP over many UDP source ports.",
+        affects: &["qos::", "roce::"],
+        change: Change::Flaw(Flaw::SourcePortWanders),
+    },
+    Quirk {
+        id: "out-of-order",
+        kind: NIC,
+        description: "Places packets that arrive out of order, and sends no NAK for the gap.",
+        affects: &["roce::"],
+        change: Change::Flaw(Flaw::PlacesOutOfOrder),
     },
     Quirk {
         id: "mig-req",
@@ -88,7 +132,21 @@ pub const QUIRKS: &[Quirk] = &[
         kind: SWITCH,
         description: "Marks by the depth behind a packet as it leaves.",
         affects: &["ecn::"],
-        change: Change::Flaw(Flaw::MarksAtDequeue),
+        change: Change::Setting(|settings| {
+            settings.flaws.add(Flaw::MarksAtDequeue);
+            settings.buffer.weight = 1.0;
+        }),
+    },
+    Quirk {
+        id: "averages-depth",
+        kind: SWITCH,
+        description: "Marks by an average of the depth that arriving packets find, with a weight of 1/16.",
+        affects: &["ecn::"],
+        change: Change::Setting(|settings| {
+            if !settings.has(Flaw::MarksAtDequeue) {
+                settings.buffer.weight = 1.0 / 16.0;
+            }
+        }),
     },
     Quirk {
         id: "counts-cells",

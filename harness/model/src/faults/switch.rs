@@ -38,7 +38,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("buffer::xoff_threshold", "Xoff is"),
         also_fails: &["buffer::xon_threshold"],
-        change: Change::Setting(|settings| settings.buffer.xoff *= 1.25),
+        change: Change::Setting(|settings| settings.buffer.set_xoff(settings.buffer.xoff * 1.25)),
     },
     Fault {
         id: "xon-when-empty",
@@ -133,7 +133,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("ecn::marking_curve", "Pmax is"),
         also_fails: &[],
-        change: Change::Setting(|settings| settings.buffer.pmax *= 2.0),
+        change: Change::Setting(|settings| settings.buffer.pmax = (settings.buffer.pmax * 2.0).min(1.0)),
     },
     Fault {
         id: "marks-not-ect",
@@ -167,7 +167,7 @@ pub(super) const FAULTS: &[Fault] = &[
         kind: SWITCH,
         description: "Its ECN thresholds lie above Xoff.",
         source: None,
-        caught_by: ("ecn::marks_before_pause", "before marking was complete"),
+        caught_by: ("ecn::marks_before_pause", "before it marked"),
         also_fails: &["ecn::all_above_kmax", "ecn::marking_curve", "fabric::ecn_does_the_work"],
         change: Change::Setting(|settings| {
             (settings.buffer.kmin, settings.buffer.kmax) = (settings.buffer.pool, settings.buffer.pool * 2.0)
@@ -252,7 +252,7 @@ pub(super) const FAULTS: &[Fault] = &[
         kind: SWITCH,
         description: "Never restores a queue while frames of 0 quanta arrive.",
         source: Some("sonic-net/sonic-swss issue 4581"),
-        caught_by: ("watchdog::restores", "frames of 0 quanta"),
+        caught_by: ("watchdog::restores_under_resumes", "frames of 0 quanta"),
         also_fails: &[],
         change: Change::Flaw(Flaw::ResumeHoldsWatchdog),
     },

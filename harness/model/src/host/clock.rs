@@ -37,6 +37,11 @@ impl Clock {
         self.local(at) + resolution.scaled(self.random.random_range(-1.0..1.0))
     }
 
+    /// When it next stalls, after the moment that [`Self::running_from`] last gave.
+    pub(super) fn next_stall(&self) -> Time {
+        self.stalls[0].0.min(self.stalls[1].0)
+    }
+
     /// The first moment from `at` on at which the host is not stalled. `at` must not go backwards.
     pub(super) fn running_from(&mut self, mut at: Time) -> Time {
         for (stall, (spacing, length)) in self.stalls.iter_mut().zip(STALLS) {

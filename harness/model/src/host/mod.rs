@@ -28,6 +28,9 @@ const CAPTURE_LOSS: f64 = 0.01;
 /// A capture that keeps no more than this shows headers only, so payloads need not be made.
 const HEADERS: u32 = 128;
 
+/// From this many frames on, one frame of a storm stands for all that follow it until the host next stalls.
+const LONG_STORM: u32 = 1_000;
+
 /// What every host of a trial knows.
 pub(crate) struct Stage<'a> {
     pub lab: &'a Lab,
@@ -35,6 +38,8 @@ pub(crate) struct Stage<'a> {
     pub connections: &'a [Connection],
     /// The flaws of each port's transport.
     pub flaws: &'a [Flaws],
+    /// How long the longest pause surely lasts, if every port renews it as it should; else zero.
+    pub pause: Time,
 }
 
 pub(crate) struct Host<'a> {
@@ -45,8 +50,10 @@ pub(crate) struct Host<'a> {
     clock: Clock,
     /// Its QPs by number, less [`FIRST_QP`], each with its place among this host's ports.
     qps: Vec<Option<(usize, Qp<'a>)>>,
-    /// Commands on their way to the NIC.
-    underway: VecDeque<(Time, Command)>,
+    /// Commands on their way to the NIC, each with the [renewals](Frame::renewals) of its frame.
+    underway: VecDeque<(Time, Command, (u32, Time))>,
+    /// The longest time between the frames of a storm that one frame may stand for.
+    renewable: Time,
     /// When it can next give a command, and when it next will.
     free_at: Time,
     wake: Time,
@@ -85,6 +92,11 @@ impl<'a> Host<'a> {
                 stage.connections,
             ),
             clock: Clock::new(stage.lab.skew, random),
+            // A capture must show every frame, and a host's jitter must not be able to break the storm.
+            renewable: match stage.plan.taps.iter().any(|tap| place(&tap.port).is_some()) {
+                true => Time::ZERO,
+                false => stage.pause - ports[0].1.instruments.latency.scaled(0.1),
+            },
             ports,
             underway: VecDeque::new(),
             free_at: Time::ZERO,
@@ -109,14 +121,16 @@ impl<'a> Host<'a> {
     /// Does the one thing that is due at `now`, its deadline.
     pub(crate) fn act(&mut self, now: Time, fabric: &mut Fabric) {
         match self.underway.pop_front_if(|next| next.0 <= now) {
-            Some((_, Command::Post { flow, message, .. })) => {
+            Some((_, Command::Post { flow, message, .. }, _)) => {
                 if let Some((_, qp)) = &mut self.qps[2 * flow] {
                     qp.post(message, &mut self.outputs);
                 }
                 self.hand_on(now, 2 * flow, fabric);
             }
-            Some((_, Command::Send { port, frame })) => self.transmit(now, port, frame.into(), fabric),
-            Some((_, Command::Stall { port, length })) => fabric.stall(now, self.ports[port].0, length),
+            Some((_, Command::Send { port, frame }, renewals)) => {
+                self.transmit(now, port, Frame { renewals, ..frame.into() }, fabric)
+            }
+            Some((_, Command::Stall { port, length }, _)) => fabric.stall(now, self.ports[port].0, length),
             None => self.command(now),
         }
     }
@@ -135,7 +149,11 @@ impl<'a> Host<'a> {
             _ => (instruments.least_frame_gap, 0.5..0.6),
         };
         let arrives = now + instruments.latency.scaled(self.clock.random.random_range(share_of_latency));
-        self.underway.push_back((self.underway.back().map_or(arrives, |last| last.0.max(arrives)), command));
+        let (local, stalls) = (self.clock.local(now), self.clock.local(self.clock.next_stall()));
+        let renewals = self.sequencer.fast_forward(LONG_STORM, self.renewable, stalls);
+        let renewals = renewals.map_or((0, Time::ZERO), |(count, last)| (count, last - local));
+        let arrives = self.underway.back().map_or(arrives, |last| last.0.max(arrives));
+        self.underway.push_back((arrives, command, renewals));
         // The next poll also tells the sequencer how long this command took.
         (self.free_at, self.wake) = (now + cost, now + cost);
     }
@@ -163,11 +181,7 @@ impl<'a> Host<'a> {
         for output in outputs.drain(..) {
             match output {
                 Output::Frame(frame) => self.transmit(now, port, frame, fabric),
-                Output::Completed => {
-                    self.sequencer.completed(index / 2, self.clock.stamp(now, resolution));
-                    self.free_at = self.free_at.max(now);
-                    self.plan_wake();
-                }
+                Output::Completed => self.complete(now, index),
                 Output::Arrived { message, class, intact } => {
                     let at = self.clock.stamp(now, resolution);
                     self.sequencer.arrived(index / 2, Arrival { at, message, class }, intact);
@@ -175,6 +189,16 @@ impl<'a> Host<'a> {
             }
         }
         self.outputs = outputs;
+    }
+
+    /// A message of QP number `index` is complete.
+    pub(crate) fn complete(&mut self, now: Time, index: usize) {
+        if self.clock.local(now) < self.plan.duration {
+            let resolution = self.ports[0].1.instruments.completion_resolution;
+            self.sequencer.completed(index / 2, self.clock.stamp(now, resolution));
+            self.free_at = self.free_at.max(now);
+            self.plan_wake();
+        }
     }
 
     fn transmit(&mut self, now: Time, port: usize, frame: Frame, fabric: &mut Fabric) {

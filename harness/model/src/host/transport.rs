@@ -8,6 +8,7 @@ use rocecheck_frames::TrafficClass;
 use rocecheck_frames::bth::{Aeth, Bth, MASK_24, Opcode, Reth, psn_distance};
 use rocecheck_frames::roce::{self, Packet, Route};
 
+use super::FIRST_QP;
 use crate::flaw::{Flaw, Flaws};
 use crate::frame::Frame;
 
@@ -85,9 +86,11 @@ impl<'a> Qp<'a> {
 
     pub(super) fn post(&mut self, message: u32, out: &mut Vec<Output>) {
         self.send_from(message, 0, out);
-        match self.flow.transport {
-            Transport::Rc => self.outstanding.push_back(message),
-            Transport::Uc | Transport::Ud => out.push(Output::Completed),
+        match (self.flow.transport, out.last_mut()) {
+            (Transport::Uc | Transport::Ud, Some(Output::Frame(last))) => {
+                last.completes = Some(self.near.qp - FIRST_QP);
+            }
+            _ => self.outstanding.push_back(message),
         }
     }
 
@@ -142,8 +145,8 @@ impl<'a> Qp<'a> {
             None => self.route.emit(&bth, &[extension, &vec![0; len]]),
         };
         Output::Frame(Frame {
-            bytes,
             len: roce::frame_len(self.near.address.ip.is_ipv6(), extension.len() + len),
+            ..bytes.into()
         })
     }
 
@@ -158,8 +161,21 @@ impl<'a> Qp<'a> {
                 self.complete_up_to(psn, out)
             }
             (Opcode::READ_RESPONSE_FIRST | Opcode::READ_RESPONSE_MIDDLE, _) => {}
-            _ if self.flow.transport != Transport::Rc => self.execute(packet, out),
+            _ if self.flow.transport == Transport::Ud => self.execute(packet, out),
+            _ if self.flow.transport == Transport::Uc => self.assemble(packet, out),
             _ => self.respond(packet, out),
+        }
+    }
+
+    /// UC drops the whole of a message that has lost a packet.
+    fn assemble(&mut self, packet: &Packet<'_>, out: &mut Vec<Output>) {
+        let starts =
+            [Opcode::SEND_FIRST, Opcode::SEND_ONLY_IMMEDIATE, Opcode::WRITE_FIRST, Opcode::WRITE_ONLY];
+        self.gap_reported |= packet.bth.psn != self.expected_psn;
+        self.gap_reported &= !starts.contains(&packet.bth.opcode.operation());
+        self.expected_psn = (packet.bth.psn + 1) & MASK_24;
+        if !self.gap_reported {
+            self.execute(packet, out);
         }
     }
 
@@ -186,6 +202,9 @@ impl<'a> Qp<'a> {
     fn respond(&mut self, packet: &Packet<'_>, out: &mut Vec<Output>) {
         let ahead = psn_distance(self.expected_psn, packet.bth.psn);
         if ahead > 0 {
+            if self.flaws.has(Flaw::PlacesOutOfOrder) && packet.bth.opcode == Opcode::WRITE_ONLY {
+                self.execute(packet, out);
+            }
             if !std::mem::replace(&mut self.gap_reported, true) {
                 out.push(self.answer(self.expected_psn, Aeth::NAK_SEQUENCE));
             }

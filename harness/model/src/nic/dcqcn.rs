@@ -22,7 +22,10 @@ pub(crate) struct Rate {
     increase_due: Time,
     /// Whether a CNP came in this period of α, for the law that updates α on a clock.
     notified: bool,
+    first_cnp: Option<Time>,
     last_cut: Option<Time>,
+    /// With [`Flaw::CutsOnClock`], when the cut for the CNPs so far is made.
+    cut_due: Time,
     timer_steps: u32,
     byte_steps: u32,
     bytes: f64,
@@ -40,7 +43,9 @@ impl Rate {
             alpha_due: Time::NEVER,
             increase_due: Time::NEVER,
             notified: false,
+            first_cnp: None,
             last_cut: None,
+            cut_due: Time::NEVER,
             timer_steps: 0,
             byte_steps: 0,
             bytes: 0.0,
@@ -51,8 +56,10 @@ impl Rate {
     pub(crate) fn send(&mut self, now: Time, bytes: u64) -> f64 {
         self.advance(now);
         if self.last_cut.is_none() && self.current < self.line {
-            // Only a slow start is below the line before any cut. It is over within some dozen packets.
-            self.current = (self.current * 1.04).min(self.line);
+            // Only a slow start is below the line before any cut. It is over within some dozen packets, or
+            // on a fast link within some microseconds.
+            let step = (bytes as f64 * 8.0 / self.line / 100e-9).min(1.0);
+            self.current = (self.current * (1.0 + 0.04 * step)).min(self.line);
         }
         if let Some(counter) = self.settings.byte_counter.filter(|_| self.increase_due != Time::NEVER) {
             self.bytes += bytes as f64;
@@ -68,17 +75,30 @@ impl Rate {
     /// A CNP arrives.
     pub(crate) fn notify(&mut self, now: Time) {
         self.advance(now);
-        let RateSettings { law, first_cut, gain, min_rate, monitor_period, .. } = self.settings;
+        let period = self.settings.monitor_period;
+        self.notified = self.first_cnp.is_some();
+        let first = *self.first_cnp.get_or_insert(now);
+        if self.flaws.has(Flaw::CutsOnClock) && period > Time::ZERO {
+            self.cut_due = first + period * ((now - first) / period + 1.0) as u32;
+        } else if self.last_cut.is_none_or(|cut| now - cut >= period) {
+            self.cut(now);
+        }
+    }
+
+    fn cut(&mut self, now: Time) {
+        let RateSettings { law, first_cut, first_target, gain, min_rate, .. } = self.settings;
         let first = self.last_cut.is_none();
-        self.notified = !first;
-        let too_soon = self.last_cut.is_some_and(|cut| now - cut < monitor_period);
-        if too_soon || (self.flaws.has(Flaw::CutsOnce) && self.current < 0.99 * self.line) {
+        if self.flaws.has(Flaw::CutsOnce) && !first && self.current < 0.99 * self.target {
             return;
         }
-        if law == Law::Paper || self.timer_steps > 0 || first {
+        let first_target = first_target.max(first_cut);
+        if first {
+            self.current *= first_target;
+        }
+        if law == Law::Paper || self.timer_steps + self.byte_steps > 0 || first {
             self.target = self.current;
         }
-        self.current = (self.current * (1.0 - self.alpha * (1.0 - first_cut))).max(min_rate);
+        self.current = (self.current * (1.0 - self.alpha * (1.0 - first_cut / first_target))).max(min_rate);
         if law == Law::Paper {
             self.alpha = (1.0 - gain) * self.alpha + gain;
         }
@@ -91,6 +111,11 @@ impl Rate {
     }
 
     fn advance(&mut self, now: Time) {
+        if self.cut_due <= now {
+            let due = std::mem::replace(&mut self.cut_due, Time::NEVER);
+            self.advance(due);
+            self.cut(due);
+        }
         if self.alpha_due <= now && !self.flaws.has(Flaw::AlphaStuck) {
             let RateSettings { law, gain, alpha_timer, .. } = self.settings;
             let later_periods = ((now - self.alpha_due).0 / alpha_timer.0) as u32;

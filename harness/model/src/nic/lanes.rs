@@ -16,10 +16,17 @@ use crate::settings::Settings;
 struct Lane {
     /// Each frame with the time at which it was queued.
     frames: VecDeque<(Time, Frame)>,
-    rate: Option<Rate>,
-    allowed_at: Time,
+    /// The place of its rate limiter. A priority's own lane has none.
+    limiter: Option<usize>,
     /// With [`Flaw::ResendsAfterPause`], the last frame sent and when.
     last: Option<(Time, Frame)>,
+}
+
+#[derive(Debug)]
+struct Limiter {
+    rate: Rate,
+    allowed_at: Time,
+    towards: IpAddr,
 }
 
 #[derive(Debug)]
@@ -28,6 +35,7 @@ pub(super) struct Lanes {
     speed: BitRate,
     /// The first eight are the priorities' own.
     lanes: Vec<Lane>,
+    limiters: Vec<Limiter>,
     /// The lanes that hold frames, for each priority, in the order of their turns.
     turns: [VecDeque<usize>; 8],
     by_remote: BTreeMap<(u32, IpAddr), usize>,
@@ -42,6 +50,7 @@ impl Lanes {
             settings,
             speed,
             lanes: Priority::all().map(|_| Lane::default()).collect(),
+            limiters: Vec::new(),
             turns: Default::default(),
             by_remote: BTreeMap::new(),
             by_local: BTreeMap::new(),
@@ -52,8 +61,19 @@ impl Lanes {
     pub(super) fn connect(&mut self, context: QpContext) {
         self.by_remote.insert((context.remote, context.remote_ip), self.lanes.len());
         self.by_local.insert(context.local, (self.lanes.len(), context.remote));
-        let rate = Rate::new(self.settings.rate, self.settings.flaws, self.speed.0 as f64);
-        self.lanes.push(Lane { rate: Some(rate), ..Lane::default() });
+        let shares = |limiter: &Limiter| {
+            self.settings.has(Flaw::SharesRateLimiter) && limiter.towards == context.remote_ip
+        };
+        let limiter = self.limiters.iter().position(shares).unwrap_or(self.limiters.len());
+        if limiter == self.limiters.len() {
+            let rate = Rate::new(self.settings.rate, self.settings.flaws, self.speed.0 as f64);
+            self.limiters.push(Limiter { rate, allowed_at: Time::ZERO, towards: context.remote_ip });
+        }
+        self.lanes.push(Lane { limiter: Some(limiter), ..Lane::default() });
+    }
+
+    fn allowed_at(&self, lane: usize) -> Time {
+        self.lanes[lane].limiter.map_or(Time::ZERO, |limiter| self.limiters[limiter].allowed_at)
     }
 
     pub(super) fn remote_of(&self, local: u32) -> Option<u32> {
@@ -62,15 +82,15 @@ impl Lanes {
 
     /// Acts on a CNP for `qp`, and says whether that QP exists.
     pub(super) fn notify(&mut self, now: Time, qp: u32) -> bool {
-        let named = self.by_local.get(&qp).map(|&(lane, _)| lane);
+        let named = self.by_local.get(&qp).and_then(|&(lane, _)| self.lanes[lane].limiter);
         let slowed = match named {
             _ if self.settings.has(Flaw::IgnoresCnp) => 0..0,
-            Some(_) if self.settings.has(Flaw::CnpSlowsAllQps) => 0..self.lanes.len(),
-            None if self.settings.has(Flaw::ObeysStrayCnp) => 0..self.lanes.len(),
-            Some(lane) => lane..lane + 1,
+            Some(_) if self.settings.has(Flaw::CnpSlowsAllQps) => 0..self.limiters.len(),
+            None if self.settings.has(Flaw::ObeysStrayCnp) => 0..self.limiters.len(),
+            Some(limiter) => limiter..limiter + 1,
             None => 0..0,
         };
-        self.lanes[slowed].iter_mut().filter_map(|lane| lane.rate.as_mut()).for_each(|rate| rate.notify(now));
+        self.limiters[slowed].iter_mut().for_each(|limiter| limiter.rate.notify(now));
         named.is_some()
     }
 
@@ -88,8 +108,11 @@ impl Lanes {
     /// From when `priority` has a frame that its rate allows.
     pub(super) fn ready_at(&self, now: Time, priority: Priority) -> Time {
         let mut soonest = Time::NEVER;
+        if self.turns[priority.index()].is_empty() {
+            return soonest;
+        }
         for &lane in &self.turns[priority.index()] {
-            soonest = soonest.min(self.lanes[lane].allowed_at);
+            soonest = soonest.min(self.allowed_at(lane));
             if soonest <= now {
                 break;
             }
@@ -99,8 +122,9 @@ impl Lanes {
 
     /// The next frame of `priority`, whose latest pause ended at `pause_end`, and when it was queued.
     pub(super) fn pop(&mut self, now: Time, priority: Priority, pause_end: Time) -> Option<(Time, Frame)> {
+        let place = self.turns[priority.index()].iter().position(|&lane| self.allowed_at(lane) <= now)?;
         let turns = &mut self.turns[priority.index()];
-        let index = turns.remove(turns.iter().position(|&lane| self.lanes[lane].allowed_at <= now)?)?;
+        let index = turns.remove(place)?;
         let lane = &mut self.lanes[index];
         let (queued, frame) = match lane.last.take() {
             Some(last) if last.0 < pause_end => last,
@@ -110,11 +134,16 @@ impl Lanes {
             turns.push_back(index);
         }
         let frame_time = self.speed.frame_time(frame.len);
-        if let Some(rate) = &mut lane.rate {
+        if let Some(Limiter { rate, allowed_at, .. }) =
+            lane.limiter.map(|limiter| &mut self.limiters[limiter])
+        {
             let share = rate.send(now, wire_bytes(frame.len)) / self.speed.0 as f64;
             // A lane that had to wait for another's frame is not slowed by that.
-            lane.allowed_at = lane.allowed_at.max(now - frame_time) + frame_time.scaled(share.recip());
-            lane.last = self.settings.has(Flaw::ResendsAfterPause).then(|| (now, frame.clone()));
+            *allowed_at = (*allowed_at).max(now - frame_time) + frame_time.scaled(share.recip());
+            lane.last = self
+                .settings
+                .has(Flaw::ResendsAfterPause)
+                .then(|| (now, Frame { completes: None, ..frame.clone() }));
         }
         self.supplied_at = now + frame_time.scaled(self.settings.host_share.recip());
         Some((queued, frame))

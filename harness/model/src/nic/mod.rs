@@ -76,7 +76,11 @@ impl Nic {
         let priority = self.settings.priority_of(route.class.dscp());
         self.port.tally.naks_sent += u64::from(is_sequence_nak(answer));
         match answer {
-            Some(Aeth { syndrome: Aeth::NAK_SEQUENCE, .. }) if self.settings.has(Flaw::NoNak) => return,
+            Some(Aeth { syndrome: Aeth::NAK_SEQUENCE, .. })
+                if self.settings.has(Flaw::NoNak) || self.settings.has(Flaw::PlacesOutOfOrder) =>
+            {
+                return;
+            }
             Some(Aeth { syndrome: Aeth::NAK_SEQUENCE, .. }) if self.settings.has(Flaw::CnpBesideNak) => {
                 self.send_cnp(now, route, bth.destination_qp);
             }
@@ -102,7 +106,7 @@ impl Nic {
     /// A frame arrives from the wire. Gives what the host sees of it.
     pub(crate) fn receive(&mut self, now: Time, mut frame: Frame) -> Option<Frame> {
         let Some(packet) = frame.packet() else {
-            self.port.receive_control(now, &frame.bytes);
+            self.port.receive_control(now, &frame);
             return Some(frame);
         };
         let (route, bth) = (packet.route, packet.bth);
@@ -164,7 +168,8 @@ impl Nic {
             self.stall.1 = Time::NEVER;
             self.port.hold_peer(now, Priority::of_dscp(LOSSLESS_DSCP), false);
         }
-        for (_, priority, frame) in self.delayed.extract_if(.., |entry| entry.0 <= now) {
+        while let Some(due) = self.delayed.iter().position(|entry| entry.0 <= now) {
+            let (_, priority, frame) = self.delayed.remove(due);
             self.lanes.push(now, priority, None, frame);
         }
         if let Some(frame) = self.port.next_control(now) {

@@ -81,7 +81,8 @@ impl Port {
     }
 
     /// Takes a frame that is not RoCE. Gives its contents if it is PFC.
-    pub(crate) fn receive_control(&mut self, now: Time, frame: &[u8]) -> Option<Pfc> {
+    pub(crate) fn receive_control(&mut self, now: Time, frame: &Frame) -> Option<Pfc> {
+        let ((renewals, renewed_for), frame) = (frame.renewals, &frame.bytes[..]);
         if let Some(lldp) = Lldp::parse(frame) {
             self.dcbx.hear(&lldp);
         }
@@ -93,7 +94,7 @@ impl Port {
         }
         let received = Pfc::parse(frame)?;
         for (index, lane) in self.tally.lanes.iter_mut().enumerate() {
-            lane.pfc_received += u64::from(received.enable >> index & 1);
+            lane.pfc_received += u64::from(received.enable >> index & 1) * u64::from(1 + renewals);
         }
         let has = |flaw| self.settings.has(flaw);
         let deaf = has(Flaw::IgnoresPfc)
@@ -104,6 +105,7 @@ impl Port {
             for priority in Priority::all() {
                 if let Some(quanta) = understood.asks(priority) {
                     self.pause(now, priority, quanta);
+                    self.timers[priority.index()].prolong(renewed_for);
                 }
             }
         }

@@ -41,6 +41,11 @@ impl PauseTimer {
         self.until = start + speed.pause_time(quanta).scaled(settings.pause_scale);
     }
 
+    /// Acts on frames like the last one that go on for `time`.
+    pub(super) fn prolong(&mut self, time: Time) {
+        self.until += time;
+    }
+
     /// When a frame may next start.
     pub(crate) fn open_at(&self, now: Time) -> Time {
         if self.since(now).is_some() { self.until } else { Time::ZERO }

@@ -1,53 +1,13 @@
 //! How the reference devices behave, and how a user changes that.
 
+use rocecheck_core::profile::keys;
 use rocecheck_core::record::Kind;
 use rocecheck_core::text::advise;
-use rocecheck_core::units::{BitRate, Time, Unit};
+use rocecheck_core::units::BitRate;
 
-use super::devices_of;
+use super::{devices_of, knobs};
 use crate::faults::{self, Change};
 use crate::settings::Settings;
-
-/// A value that `--set` can change. It is also the name of the measurement that finds it.
-struct Knob {
-    name: &'static str,
-    unit: Unit,
-    range: (f64, f64),
-    /// `None` for both devices.
-    kind: Option<Kind>,
-    turn: fn(&mut Settings, f64),
-}
-
-const fn knob(
-    name: &'static str,
-    unit: Unit,
-    range: (f64, f64),
-    kind: Kind,
-    turn: fn(&mut Settings, f64),
-) -> Knob {
-    Knob { name, unit, range, kind: Some(kind), turn }
-}
-
-const KNOBS: &[Knob] = &[
-    Knob { kind: None, ..knob("pause_scale", Unit::Ratio, (0.0, 10.0), Kind::Nic, |s, v| s.pause_scale = v) },
-    knob("cnp_interval", Unit::Seconds, (0.0, 10.0), Kind::Nic, |s, v| {
-        s.cnp_interval = Time::from_seconds(v)
-    }),
-    knob("first_cut", Unit::Ratio, (0.01, 1.0), Kind::Nic, |s, v| s.rate.first_cut = v),
-    knob("kmin", Unit::Bytes, (0.0, 1e9), Kind::Switch, |s, v| s.buffer.kmin = v),
-    knob("kmax", Unit::Bytes, (0.0, 1e9), Kind::Switch, |s, v| s.buffer.kmax = v),
-    knob("pmax", Unit::Ratio, (0.0, 1.0), Kind::Switch, |s, v| s.buffer.pmax = v),
-    knob("xoff", Unit::Bytes, (1e3, 1e9), Kind::Switch, |s, v| {
-        // One port may have half of the pool.
-        (s.buffer.xoff, s.buffer.pool) = (v, s.buffer.pool.max(2.1 * v));
-    }),
-    knob("detection_time", Unit::Seconds, (1e-3, 600.0), Kind::Switch, |s, v| {
-        s.watchdog.detection = Time::from_seconds(v)
-    }),
-    knob("restoration_time", Unit::Seconds, (1e-3, 600.0), Kind::Switch, |s, v| {
-        s.watchdog.restoration = Time::from_seconds(v);
-    }),
-];
 
 /// What the user changes in the reference devices, as typed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -56,8 +16,23 @@ pub struct Alterations {
     pub quirks: Vec<String>,
     /// Names of faults.
     pub faults: Vec<String>,
-    /// `KEY=VALUE` pairs.
+    /// `KEY=VALUE` pairs that the device's configuration shows.
+    pub configured: Vec<String>,
+    /// `KEY=VALUE` pairs that it does not show.
     pub settings: Vec<String>,
+    /// Keys of a profile that the configuration leaves out.
+    pub hidden: Vec<String>,
+}
+
+impl Alterations {
+    /// The value of `name` that the configuration shows and the one that the device has, if they were changed.
+    pub fn value(&self, name: &str) -> [Option<f64>; 2] {
+        let last = |pairs: &[String]| {
+            let mut values = pairs.iter().rev().filter_map(|pair| knobs::read("", pair).ok());
+            values.find(|(knob, _)| knob.name == name).map(|(_, value)| value)
+        };
+        [last(&self.configured), last(&self.settings).or(last(&self.configured))]
+    }
 }
 
 /// How the devices of a reference lab really behave, and what they admit to.
@@ -69,6 +44,7 @@ pub struct Behaviour {
     pub(crate) tester: Settings,
     /// The settings of the NIC and the switch before faults and `--set`.
     pub(super) admitted: [Settings; 2],
+    pub(super) hidden: Vec<String>,
     pub(super) speed: BitRate,
     /// Each alteration as a flag, with the kind of device that it changes; `None` for both.
     applied: Vec<(String, Option<Kind>)>,
@@ -84,6 +60,7 @@ impl Behaviour {
             switch: healthy,
             tester,
             admitted: [healthy; 2],
+            hidden: alterations.hidden.clone(),
             speed,
             applied: Vec::new(),
         };
@@ -91,13 +68,36 @@ impl Behaviour {
             let quirk = faults::quirk(name)?;
             this.apply(format!("--quirk {name}"), quirk.kind, |settings| quirk.change.apply(settings));
         }
+        for pair in &alterations.configured {
+            let (knob, value) = knobs::read("--configure", pair)?;
+            this.apply(format!("--configure {pair}"), knob.kind, |settings| (knob.turn)(settings, value));
+        }
+        if alterations.value("headroom")[0].is_none() {
+            this.switch.size_headroom(speed);
+        }
         this.admitted = [this.nic, this.switch];
+        for name in &alterations.hidden {
+            let shows = |kind, settings: Settings| settings.configuration(kind).contains_key(name);
+            let kind = match (shows(Kind::Nic, this.nic), shows(Kind::Switch, this.switch)) {
+                (true, true) => None,
+                (true, false) => Some(Kind::Nic),
+                (false, true) => Some(Kind::Switch),
+                (false, false) => {
+                    let advice = advise(name, keys::ALL.iter().map(|key| key.name));
+                    return Err(format!("--hide: no reference device reports a key {name:?}; {advice}"));
+                }
+            };
+            this.apply(format!("--hide {name}"), kind, |_| ());
+        }
         for name in &alterations.faults {
             let fault = faults::fault(name)?;
             this.apply(format!("--fault {name}"), fault.kind, |settings| fault.change.apply(settings));
         }
         for pair in &alterations.settings {
-            let (knob, value) = read_setting(pair)?;
+            let (knob, value) = knobs::read("--set", pair)?;
+            if knobs::OF_HOSTS.contains(&knob.name) {
+                return Err(format!("every plan knows the hosts' {0}; use --configure {0}", knob.name));
+            }
             this.apply(format!("--set {pair}"), knob.kind, |settings| (knob.turn)(settings, value));
         }
         Ok(this)
@@ -113,29 +113,15 @@ impl Behaviour {
         self.applied.push((flag, kind));
     }
 
+    /// Why `fault` would break no rule on the device of `kind`, if it would not.
+    pub fn excuse(&self, fault: &faults::Fault, kind: Kind) -> Option<&'static str> {
+        faults::excuse(fault, if kind == Kind::Nic { &self.nic } else { &self.switch })
+    }
+
     /// Each alteration as a flag, with the names of the devices that it changes.
     pub fn applied(&self) -> impl Iterator<Item = (&str, &'static [&'static str])> {
         self.applied.iter().map(|(flag, kind)| (flag.as_str(), devices_of(*kind)))
     }
-}
-
-fn read_setting(pair: &str) -> Result<(&'static Knob, f64), String> {
-    let (name, text) = pair
-        .split_once('=')
-        .ok_or_else(|| format!("--set takes KEY=VALUE, such as cnp_interval=40ms, not {pair:?}"))?;
-    let knob = KNOBS.iter().find(|knob| knob.name == name.trim()).ok_or_else(|| {
-        format!("--set has no key {name:?}; {}", advise(name, KNOBS.iter().map(|knob| knob.name)))
-    })?;
-    let value = knob.unit.parse(text).map_err(|problem| format!("--set {}: {problem}", knob.name))?;
-    let (least, most) = knob.range;
-    if !(least..=most).contains(&value) {
-        let [value, least, most] = [value, least, most].map(|number| knob.unit.format(number));
-        return Err(format!(
-            "--set {}: {value} is out of range; write a value from {least} to {most}",
-            knob.name
-        ));
-    }
-    Ok((knob, value))
 }
 
 impl Change {

@@ -5,11 +5,13 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use rocecheck_core::evidence::Counter;
 use rocecheck_core::lab::{Cable, Device, Instruments, Lab, Plug, Port};
+use rocecheck_core::profile::{Layer, keys};
 use rocecheck_core::record::{Kind, Provenance};
 use rocecheck_core::units::Time;
 use rocecheck_frames::{Address, Mac};
 
 use super::{Behaviour, NIC, SWITCH};
+use crate::flaw::Flaw;
 
 impl Behaviour {
     /// Both devices with their testers, on ports and cables that `site` describes.
@@ -64,6 +66,11 @@ impl Behaviour {
             Kind::Nic => "The NIC's port logic: PFC, CNPs, DCQCN, ETS, DCBX and counters",
             Kind::Switch => "The whole switch, and the port logic of the hosts' NICs",
         };
+        let mut configuration = admitted.configuration(kind);
+        configuration.retain(|key, _| !self.hidden.contains(key));
+        if (if kind == Kind::Nic { self.nic } else { self.switch }).has(Flaw::ReportsPfcOff) {
+            configuration.extend([keys::PFC.set(false)]);
+        }
         Device {
             name: name.into(),
             kind,
@@ -81,7 +88,8 @@ impl Behaviour {
                 ("Link speed".into(), self.speed.to_string()),
             ]),
             profile: "standards".into(),
-            configuration: admitted.configuration(kind),
+            configuration,
+            expected: Layer::from([keys::PFC.set(true)]),
             counters: [&[PfcReceived, PfcSent, PausedNanos], counters].concat(),
             counter_age: site.counter_age,
         }

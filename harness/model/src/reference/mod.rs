@@ -1,11 +1,14 @@
 //! The two reference devices.
 
 mod behaviour;
+pub mod draw;
+mod knobs;
 mod lab;
 
 use rocecheck_core::record::Kind;
 
 pub use self::behaviour::{Alterations, Behaviour};
+pub use self::knobs::OF_HOSTS;
 pub use self::lab::Site;
 
 /// The reference NIC's name.

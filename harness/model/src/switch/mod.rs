@@ -45,6 +45,8 @@ struct Queued {
 struct Queue {
     frames: VecDeque<Queued>,
     depth: f64,
+    /// The average of the depths that arriving packets found.
+    average: f64,
     filled_at: Time,
     watchdog: Watchdog,
 }
@@ -78,6 +80,16 @@ impl Switch {
             touched: 0,
             settings,
             random,
+        }
+    }
+
+    /// Takes over the watchdogs of `earlier` that are still fired, with its clock set back by `length`.
+    pub(crate) fn follow(&mut self, earlier: &Self, length: Time) {
+        for (egress, old) in self.egress.iter_mut().zip(&earlier.egress) {
+            for (queue, old) in egress.queues.iter_mut().zip(&old.queues) {
+                queue.watchdog = old.watchdog.carried_over(length);
+                egress.heard_pfc |= queue.watchdog.stormed;
+            }
         }
     }
 
@@ -135,12 +147,12 @@ impl Switch {
     fn receive_control(&mut self, now: Time, ingress: usize, frame: &Frame) {
         self.run_watchdogs(now, ingress);
         self.touched |= 1 << ingress;
-        let Some(pfc) = self.ports[ingress].receive_control(now, &frame.bytes) else { return };
+        let Some(pfc) = self.ports[ingress].receive_control(now, frame) else { return };
         self.egress[ingress].heard_pfc = true;
         for priority in Priority::all() {
             let Some(quanta) = pfc.asks(priority) else { continue };
             let watchdog = &mut self.egress[ingress].queues[priority.index()].watchdog;
-            watchdog.hear(&self.settings, now, quanta);
+            watchdog.hear(&self.settings, now..now + frame.renewals.1, quanta);
             if watchdog.stormed {
                 self.ports[ingress].timers[priority.index()].cancel(now);
             }
@@ -176,7 +188,10 @@ impl Switch {
         if self.settings.has(Flaw::SparesOnePort) && queued.ingress == 2 {
             return true;
         }
-        let depth = self.egress[out].queues[priority.index()].depth;
+        let queue = &mut self.egress[out].queues[priority.index()];
+        let weight = self.settings.buffer.weight;
+        queue.average = weight * queue.depth + (1.0 - weight) * queue.average;
+        let depth = queue.average;
         let lossless = self.ports[out].is_lossless(priority);
         let choice = marker::choose(&self.settings, &mut self.random, lossless, depth, queued.class.ecn());
         if choice == Choice::Mark {

@@ -1,5 +1,7 @@
 //! The PFC watchdog of one queue. It acts only at its polls.
 
+use std::ops::Range;
+
 use rocecheck_core::units::Time;
 
 use crate::flaw::Flaw;
@@ -19,13 +21,13 @@ pub(super) struct Watchdog {
 }
 
 impl Watchdog {
-    /// Notes a PFC frame for this queue.
-    pub(super) fn hear(&mut self, settings: &Settings, now: Time, quanta: u16) {
+    /// Notes the PFC frames for this queue that come from the start of `times` to their end.
+    pub(super) fn hear(&mut self, settings: &Settings, times: Range<Time>, quanta: u16) {
         if quanta > 0 || settings.has(Flaw::ResumeHoldsWatchdog) {
-            if now - self.last_pause > settings.watchdog.poll {
-                self.pauses_since = now;
+            if times.start - self.last_pause > settings.watchdog.poll {
+                self.pauses_since = times.start;
             }
-            self.last_pause = now;
+            self.last_pause = times.end;
         }
     }
 
@@ -69,6 +71,12 @@ impl Watchdog {
         Some(next_poll(earliest)).filter(|&poll| poll < until).unwrap_or(Time::NEVER)
     }
 
+    /// What is left of it for a trial that starts `length` after this one did.
+    pub(super) fn carried_over(&self, length: Time) -> Self {
+        let fired = Self { stormed: true, last_pause: self.last_pause - length, ..Self::default() };
+        if self.stormed { fired } else { Self::default() }
+    }
+
     /// Fires, or restores.
     pub(super) fn toggle(&mut self, now: Time) {
         *if self.stormed { &mut self.restored } else { &mut self.fired } += 1;
@@ -91,8 +99,8 @@ mod tests {
         let mut dog = Watchdog::default();
         assert_eq!((due(&dog, 105), due(&dog, 107)), (Time::NEVER, Time::ms(106)));
         dog.toggle(Time::ms(106));
-        dog.hear(&settings, Time::ms(200), 9);
-        dog.hear(&settings, Time::ms(250), 0);
+        dog.hear(&settings, Time::ms(200)..Time::ms(200), 9);
+        dog.hear(&settings, Time::ms(250)..Time::ms(250), 0);
         assert_eq!(due(&dog, 107), Time::ms(301));
     }
 }

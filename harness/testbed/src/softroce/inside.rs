@@ -41,7 +41,7 @@ fn serve() -> Result<(), Box<dyn Error>> {
 
 fn build(order: &Build) -> Result<Box<dyn Rig>, AgentError> {
     let behaviour = Behaviour::new(lab::SPEED, &order.alterations).map_err(AgentError::Misfit)?;
-    let whole = lab::lab(&behaviour);
+    let whole = lab::lab(&behaviour, &order.alterations);
     let device = whole.devices.iter().find(|device| device.name == order.device);
     let device =
         device.ok_or_else(|| AgentError::Misfit(format!("there is no device {:?}", order.device)))?;
@@ -49,6 +49,6 @@ fn build(order: &Build) -> Result<Box<dyn Rig>, AgentError> {
     Ok(if device.emulated {
         Box::new(Wire::build(lab, behaviour)?)
     } else {
-        Box::new(KernelRig::build(lab, behaviour)?)
+        Box::new(KernelRig::build(lab, behaviour, lab::red(&order.alterations)[1])?)
     })
 }

@@ -51,8 +51,10 @@ fn relay(from: &str, to: &str) -> [String; 3] {
 
 /// A strict band for CNPs, then RoCE under `red`, then the rest. With `burst` at its least, the
 /// depth that `red` averages is nearly the present one.
-fn queues(netdev: &str) -> Vec<String> {
-    let (kmin, kmax, pmax, [roce, rest]) = (bridge::KMIN, bridge::KMAX, bridge::PMAX, bridge::QUANTA);
+fn queues(netdev: &str, [kmin, kmax, pmax]: [f64; 3]) -> Vec<String> {
+    // `red` has no step: its thresholds must differ.
+    let (kmin, [roce, rest]) = ((kmin as u32).max(PACKET), bridge::QUANTA);
+    let kmax = (kmax as u32).max(kmin + 1);
     let filter = |dscp: u8, band: u8| {
         format!(
             "filter add dev {netdev} parent 2: protocol ip u32 match ip dsfield {:#x} 0xfc flowid 2:{band}",
@@ -62,9 +64,10 @@ fn queues(netdev: &str) -> Vec<String> {
     vec![
         format!("qdisc add dev {netdev} parent 1:1 handle 2: ets strict 1 quanta {roce} {rest}"),
         format!(
-            "qdisc add dev {netdev} parent 2:2 handle 3: red limit 1000000 min {kmin} max {kmax} probability {pmax} \
+            "qdisc add dev {netdev} parent 2:2 handle 3: red limit {} min {kmin} max {kmax} probability {pmax} \
              avpkt {PACKET} burst {} bandwidth {}bit ecn",
-            kmin / PACKET,
+            kmax.saturating_mul(4).max(1_000_000),
+            kmin.div_ceil(PACKET),
             SPEED.0
         ),
         filter(bridge::CNP_DSCP, 1),
@@ -73,7 +76,7 @@ fn queues(netdev: &str) -> Vec<String> {
 }
 
 impl KernelRig {
-    pub fn build(lab: Lab, behaviour: Behaviour) -> Result<Self, AgentError> {
+    pub fn build(lab: Lab, behaviour: Behaviour, red: [f64; 3]) -> Result<Self, AgentError> {
         network::prepare()?;
         let (mut links, mut qdiscs, mut marked_port) = (Vec::new(), Vec::new(), None);
         for cable in &lab.cables {
@@ -94,7 +97,7 @@ impl KernelRig {
                     links.push(format!("link add {port} type veth peer name {end}"));
                     links.push(format!("link set {end} master {switch} up"));
                     if cable.speed == SPEED {
-                        qdiscs.extend([shape(&end)].into_iter().chain(queues(&end)));
+                        qdiscs.extend([shape(&end)].into_iter().chain(queues(&end, red)));
                         marked_port = Some(port.clone());
                     }
                 }

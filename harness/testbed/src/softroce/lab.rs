@@ -7,7 +7,7 @@ use rocecheck_core::lab::{Cable, Device, Instruments, Lab, PauseSource, Plug, Pr
 use rocecheck_core::profile::{Layer, keys};
 use rocecheck_core::record::{Kind, Provenance};
 use rocecheck_core::units::{BitRate, Time};
-use rocecheck_model::reference::{Behaviour, Site};
+use rocecheck_model::reference::{Alterations, Behaviour, Site};
 
 /// The speed of every link that is measured. Wall time goes with the number of packets, so it is slow.
 pub const SPEED: BitRate = BitRate::mbps(10);
@@ -18,11 +18,21 @@ pub(super) const BRIDGE: &str = "linux-bridge";
 pub(super) mod bridge {
     pub const LOSSLESS_DSCP: u8 = 26;
     pub const CNP_DSCP: u8 = 48;
-    pub const KMIN: u32 = 20_000;
-    pub const KMAX: u32 = 60_000;
-    pub const PMAX: f64 = 0.4;
+    /// The values of `red`, by the names that change them.
+    pub const RED: [(&str, f64); 3] = [("kmin", 20e3), ("kmax", 60e3), ("pmax", 0.4)];
     /// The ETS quanta of the RoCE class and of the rest, in bytes.
     pub const QUANTA: [u32; 2] = [3_500, 1_500];
+}
+
+/// Kmin, Kmax and Pmax of `red`: as the bridge reports them, and as they are.
+pub(super) fn red(alterations: &Alterations) -> [[f64; 3]; 2] {
+    [0, 1].map(|which| bridge::RED.map(|(name, default)| alterations.value(name)[which].unwrap_or(default)))
+}
+
+/// The device of the kernel that a flag such as `--set kmin=30KB` changes besides a reference device.
+pub fn also_changed_by(flag: &str) -> Option<&'static str> {
+    let (name, _) = flag.split_once(' ')?.1.split_once('=')?;
+    bridge::RED.iter().any(|(known, _)| *known == name.trim()).then_some(BRIDGE)
 }
 
 /// The instruments' errors are what a packet's way through rxe and the agent costs in the guest, with a margin.
@@ -56,7 +66,7 @@ const MACHINE: &str = "The machine: a QEMU guest whose clock counts instructions
 /// rxe-1 ── rxe-tester          br-sender-1 ─┬─ linux-bridge ── br-receiver
 ///                              br-sender-2 ─┘
 /// ```
-pub(super) fn lab(behaviour: &Behaviour) -> Lab {
+pub(super) fn lab(behaviour: &Behaviour, alterations: &Alterations) -> Lab {
     let mut lab = behaviour.lab(&SITE);
     let mut port = |name| SITE.add_port(&mut lab, name, "");
     let bridge = || Plug::Switch(BRIDGE.into());
@@ -68,7 +78,7 @@ pub(super) fn lab(behaviour: &Behaviour) -> Lab {
         ([port("br-sender-2"), bridge()], BitRate::gbps(10)),
     ];
     lab.cables.extend(cabling.map(|(ends, speed)| Cable { ends, speed, delay: Time::ZERO }));
-    lab.devices.splice(..0, [rxe(), linux_bridge()]);
+    lab.devices.splice(..0, [rxe(), linux_bridge(red(alterations)[0])]);
     lab
 }
 
@@ -88,6 +98,7 @@ fn kernel_device(name: &str, kind: Kind, part: &str, model: &str) -> Device {
         facts: BTreeMap::from([("Model".into(), model.into()), ("Link speed".into(), SPEED.to_string())]),
         profile: "standards".into(),
         configuration: Layer::new(),
+        expected: Layer::new(),
         counters: Vec::new(),
         counter_age: Time::ZERO,
     }
@@ -100,7 +111,7 @@ fn rxe() -> Device {
     }
 }
 
-fn linux_bridge() -> Device {
+fn linux_bridge([kmin, kmax, pmax]: [f64; 3]) -> Device {
     let [roce, rest] = bridge::QUANTA.map(f64::from);
     Device {
         configuration: Layer::from([
@@ -108,9 +119,10 @@ fn linux_bridge() -> Device {
             keys::CNP_DSCP.set(bridge::CNP_DSCP),
             keys::ECN.set(true),
             keys::ECN_LAW.set("linux-red".into()),
-            keys::KMIN.set(bridge::KMIN.into()),
-            keys::KMAX.set(bridge::KMAX.into()),
-            keys::PMAX.set(bridge::PMAX),
+            keys::KMIN.set(kmin),
+            keys::KMAX.set(kmax),
+            keys::PMAX.set(pmax),
+            keys::CELL.set(1.0),
             keys::MARKS_LOSSY.set(false),
             keys::ETS.set(true),
             keys::ETS_SHARE.set(roce / (roce + rest)),
@@ -123,15 +135,13 @@ fn linux_bridge() -> Device {
 
 #[cfg(test)]
 mod tests {
-    use rocecheck_model::reference::Alterations;
-
     use super::*;
 
     #[test]
     fn a_wrong_cm_tos_reaches_only_the_reference_nic_and_no_configuration() {
         let faulty = Alterations { faults: vec!["cm-tos-ignored".into()], ..Alterations::default() };
         let behaviour = Behaviour::new(SPEED, &faulty).unwrap();
-        let lab = lab(&behaviour);
+        let lab = lab(&behaviour, &faulty);
         let real = ["rxe-1", "rxe-tester", "nic-1", "tester"].map(|port| behaviour.cm_tos(&lab, port).0);
         assert_eq!(real, [106, 138, 0, 138]);
         let (key, configured) = keys::CM_TOS.set(106);

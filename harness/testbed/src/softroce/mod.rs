@@ -16,14 +16,14 @@ use rocecheck_core::plan::Plan;
 use rocecheck_core::testbed::{Bench, Broken, Testbed};
 use rocecheck_guest::{Guest, Image};
 use rocecheck_model::TrialSeeds;
-use rocecheck_model::reference::{Alterations, Behaviour};
+use rocecheck_model::reference::{Alterations, Behaviour, OF_HOSTS};
 use serde::{Deserialize, Serialize};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
 pub use self::inside::run_if_guest;
-pub use self::lab::{SITE, SPEED};
+pub use self::lab::{SITE, SPEED, also_changed_by};
 use crate::InstrumentsUsed;
 use crate::link::{Link, LinkError};
 
@@ -52,7 +52,10 @@ impl SoftRoce {
         patience: Duration,
         cancel: CancellationToken,
     ) -> Result<Self, String> {
-        let lab = lab::lab(&Behaviour::new(SPEED, alterations)?);
+        let lab = lab::lab(&Behaviour::new(SPEED, alterations)?, alterations);
+        if let Some(name) = OF_HOSTS.iter().find(|name| alterations.value(name)[0].is_some()) {
+            return Err(format!("under SoftRoCE the hosts' {name} is the guest's own; use --testbed model"));
+        }
         let image = Err(Broken("The guest's image has not been prepared.".into()));
         Ok(Self { lab, alterations: alterations.clone(), seed, patience, cancel, image })
     }

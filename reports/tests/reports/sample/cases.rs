@@ -1,7 +1,7 @@
 //! Made-up cases, with each sort of plot.
 
 use rocecheck_core::plot::{Plot, Style};
-use rocecheck_core::record::{CaseResult, Level, Measurement, Verdict};
+use rocecheck_core::record::{CaseResult, Level, Measurement, SkipKind, Verdict};
 use rocecheck_core::units::Unit;
 
 /// A case with no measurement, plot or evidence.
@@ -11,6 +11,7 @@ pub fn bare(id: &str, verdict: Verdict, reason: &str) -> CaseResult {
         variant: String::new(),
         verdict,
         reason: reason.into(),
+        skip: (verdict == Verdict::Skipped).then_some(SkipKind::NotClaimed),
         requirement: "The device behaves as its profile says.".into(),
         source: "the profile".into(),
         level: Level::Configuration,

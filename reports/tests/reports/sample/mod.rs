@@ -28,6 +28,7 @@ pub fn run_of(devices: Vec<DeviceResult>) -> Run {
         testbed: "model".into(),
         seed: 7,
         command: "rocecheck run --testbed model --speed 100G --seed 7".into(),
+        filters: Vec::new(),
         devices,
     }
 }
@@ -52,6 +53,7 @@ pub fn device(name: &str, mut cases: Vec<CaseResult>) -> DeviceResult {
         configuration: Default::default(),
         profile: Profile::resolve(&Source::built_in("dcqcn-paper").unwrap(), &Layer::new()).unwrap(),
         cases,
+        untested: Vec::new(),
     }
 }
 

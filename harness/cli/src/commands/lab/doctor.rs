@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use rocecheck_core::advice::{Finding, tally};
-use rocecheck_core::roles::Need;
+use rocecheck_core::record::{Skip, SkipKind};
 use rocecheck_core::testbed::Testbed;
 use rocecheck_lab::{Intent, Rack};
 use rocecheck_labfile::LabFile;
@@ -65,14 +65,12 @@ pub fn doctor(options: &Doctor, format: Format) -> Result<u8, Failure> {
 }
 
 fn coverage(job: &Job) -> Coverage<'_> {
-    let applies = |item: &&Item| {
-        !item.case.needs.iter().any(|need| matches!(need, Need::Is(kind) if *kind != job.device.kind))
-    };
+    let applies = |item: &&Item| !matches!(item.setup, Err(Skip { kind: SkipKind::OtherKind, .. }));
     let mut coverage = Coverage { name: &job.device.name, runs: Vec::new(), locked: Vec::new() };
     for item in job.items.iter().filter(applies) {
         let ids = match &item.setup {
             Ok(_) => &mut coverage.runs,
-            Err(reason) => {
+            Err(Skip { reason, .. }) => {
                 let locked = &mut coverage.locked;
                 let place = locked.iter().position(|known| known.reason == reason).unwrap_or(locked.len());
                 locked.extend((place == locked.len()).then(|| Locked { reason, ids: Vec::new() }));

@@ -69,7 +69,7 @@ pub fn run(command: &Command, format: Format) -> Result<u8, Failure> {
         Command::Agent => Ok(rocecheck_lab::resident::serve(signals::cancellation()?).map(|()| 0)?),
         Command::ReferenceNic(ReferenceNic { interface, wire, speed, faults, settings }) => {
             let alterations =
-                Alterations { faults: faults.clone(), settings: settings.clone(), quirks: Vec::new() };
+                Alterations { faults: faults.clone(), settings: settings.clone(), ..Alterations::default() };
             match rocecheck_lab::reference_nic::serve(interface, wire, *speed, &alterations)? {}
         }
     }

@@ -13,7 +13,7 @@ use rocecheck_reports::Progress;
 use rocecheck_suites::may_disable_a_port;
 use rocecheck_testbed::CancellationToken;
 
-use crate::job::{Item, Job};
+use crate::job::{self, Item, Job};
 use crate::runner::Runner;
 use crate::site::Site;
 use crate::workers;
@@ -26,6 +26,8 @@ pub struct Execution<'a> {
     pub store: &'a Store,
     pub progress: &'a Progress,
     pub cancel: &'a CancellationToken,
+    /// The filters of `--require`.
+    pub require: &'a [String],
 }
 
 impl Execution<'_> {
@@ -93,6 +95,7 @@ impl Execution<'_> {
         self.progress.started(device, item.case.id);
         let mut outcome = runner.run(item);
         outcome.result.command = std::mem::take(&mut result.command);
+        job::enforce(self.require, &mut outcome.result);
         *result = outcome.result.clone();
         if result.trials > 0 {
             match self.store.save_case(device, setup.clone(), outcome) {

@@ -91,8 +91,9 @@ fn test(
     if jobs.iter().any(|job| job.runnable() > 0) {
         site.prepare(&env::current_exe()?, &|line| progress.note(line));
     }
-    let execution = Execution { site, store: &store, progress: &progress, cancel };
+    let execution = Execution { site, store: &store, progress: &progress, cancel, require: &options.require };
     let stopped = execution.run(&jobs, &mut record.devices, options.site.jobs);
+    record.find_untested();
     progress.clear();
     output::tell("");
     Ok(Tested { record, store, publisher, stopped })

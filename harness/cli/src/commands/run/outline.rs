@@ -6,7 +6,7 @@ use rocecheck_core::record::{CaseResult, DeviceResult, FORMAT, Run as Record, Ve
 use rocecheck_core::way::shell_line;
 
 use crate::arguments::{Instruments, Run};
-use crate::job::{Item, Job};
+use crate::job::{self, Item, Job};
 use crate::site::Site;
 
 pub fn record(options: &Run, site: &Site, jobs: &[Job], started: String) -> Record {
@@ -18,6 +18,7 @@ pub fn record(options: &Run, site: &Site, jobs: &[Job], started: String) -> Reco
         testbed: if options.lab.is_some() { "lab" } else { options.testbed.name() }.into(),
         seed: options.site.seed,
         command: shell_line(["rocecheck".into()].into_iter().chain(words)),
+        filters: options.filters.clone(),
         devices: jobs.iter().map(|job| device(options, site, job)).collect(),
     }
 }
@@ -27,20 +28,11 @@ fn device(options: &Run, site: &Site, job: &Job) -> DeviceResult {
     let applied = site.applied().filter(|(_, changed)| changed.contains(&device.name.as_str()));
     let alterations: Vec<String> = applied.map(|(flag, _)| flag.into()).collect();
     let result = |item: &Item| {
-        let required = options.require.iter().any(|filter| item.case.id.contains(filter));
-        let (verdict, reason) = match &item.setup {
-            Ok(_) => {
-                (Verdict::Error, "The run ended before this case did. Run it again to get a verdict.".into())
-            }
-            Err(reason) if required && !item.broken => {
-                (Verdict::Error, format!("--require asks for this case, and it cannot run. {reason}"))
-            }
-            Err(reason) => (item.verdict_if_unrun(), reason.clone()),
-        };
-        CaseResult {
-            command: repeat_command(options, &device.name, &alterations, item),
-            ..item.case.unrun(item.ip, verdict, reason)
-        }
+        let unfinished = "The run ended before this case did. Run it again to get a verdict.";
+        let mut result =
+            item.unrun().unwrap_or_else(|| item.case.unrun(item.ip, Verdict::Error, unfinished.into()));
+        job::enforce(&options.require, &mut result);
+        CaseResult { command: repeat_command(options, &device.name, &alterations, item), ..result }
     };
     DeviceResult {
         name: device.name.clone(),
@@ -51,6 +43,7 @@ fn device(options: &Run, site: &Site, job: &Job) -> DeviceResult {
         configuration: device.configuration.clone(),
         profile: job.profile.clone(),
         cases: job.items.iter().map(result).collect(),
+        untested: Vec::new(),
         alterations,
     }
 }

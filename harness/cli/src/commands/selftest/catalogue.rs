@@ -1,7 +1,6 @@
-//! `selftest`: faults against cases, and healthy devices against false alarms.
+//! Each fault fails just the cases that the catalogue names, and no legal variant fails any.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::env;
 
 use rocecheck_core::case::Case;
 use rocecheck_core::record::{CaseResult, Verdict};
@@ -11,11 +10,10 @@ use rocecheck_reports::{Terminal, table};
 use rocecheck_testbed::CancellationToken;
 use serde::Serialize;
 
+use super::Attempt;
 use crate::arguments::{Format, Selftest, SiteOptions, TestbedName};
-use crate::job::{self, Job};
-use crate::runner::Runner;
-use crate::site::Site;
-use crate::{Failure, output, signals, workers};
+use crate::job;
+use crate::{Failure, output, workers};
 
 const HEALTHY: &str = "healthy";
 /// The share of a correct device's results that may be inconclusive.
@@ -46,8 +44,7 @@ struct Row {
 }
 
 /// Runs the matrix. The exit code is 1 if any row has a problem.
-pub fn selftest(options: &Selftest, format: Format) -> Result<u8, Failure> {
-    let cancel = signals::cancellation()?;
+pub fn run(options: &Selftest, format: Format, cancel: &CancellationToken) -> Result<u8, Failure> {
     let subjects = subjects(options)?;
 
     let runs: Vec<(usize, u64)> =
@@ -60,7 +57,7 @@ pub fn selftest(options: &Selftest, format: Format) -> Result<u8, Failure> {
     ));
     let outcomes = workers::map(&runs, options.site.jobs, |&(index, seed)| {
         let site = SiteOptions { seed: options.site.seed.wrapping_add(seed), ..options.site.clone() };
-        run_subject(&subjects[index], options.testbed, &site, &cancel)
+        run_subject(&subjects[index], options.testbed, &site, cancel)
     });
     let mut results = vec![Vec::new(); subjects.len()];
     for ((index, _), outcome) in runs.into_iter().zip(outcomes) {
@@ -130,23 +127,16 @@ fn run_subject(
     options: &SiteOptions,
     cancel: &CancellationToken,
 ) -> Result<Vec<(u64, CaseResult)>, Failure> {
-    let mut site = Site::new(testbed, options, &subject.alterations, cancel)?;
-    site.prepare(&env::current_exe()?, &output::tell);
-    let lab = site.testbed().lab();
-    let job = Job::new(lab, job::select_devices(lab, &[subject.device.into()])?[0], None, &subject.cases)?;
-    let mut runner = Runner::new(site.testbed(), &job, cancel);
-    let mut results = Vec::new();
-    for item in job.items.iter().filter(|item| item.setup.is_ok()) {
-        let result = runner.run(item).result;
-        if result.verdict == Verdict::Error {
-            return Err(Failure(format!(
-                "{} on {} with {}: {}",
-                result.id, subject.device, subject.id, result.reason
-            )));
-        }
-        results.push((options.seed, CaseResult { plots: Vec::new(), ..result }));
+    let attempt = Attempt { testbed, options, alterations: &subject.alterations, cancel };
+    let mut results = attempt.results(subject.device, &subject.cases, |_| false)?;
+    if let Some(result) = results.iter().find(|result| result.verdict == Verdict::Error) {
+        return Err(Failure(format!(
+            "{} on {} with {}: {}",
+            result.id, subject.device, subject.id, result.reason
+        )));
     }
-    Ok(results)
+    results.retain(|result| result.verdict != Verdict::Skipped);
+    Ok(results.into_iter().map(|result| (options.seed, result)).collect())
 }
 
 fn assess(subject: &Subject, results: &[(u64, CaseResult)]) -> Row {

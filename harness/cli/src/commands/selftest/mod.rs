@@ -1,0 +1,124 @@
+//! `selftest`: faults against cases, and correct devices against false alarms.
+
+mod catalogue;
+mod pairs;
+mod random;
+
+use std::env;
+
+use rocecheck_core::case::Case;
+use rocecheck_core::findings::OUT_OF_REACH;
+use rocecheck_core::record::{CaseResult, Kind, Verdict};
+use rocecheck_core::testbed::Broken;
+use rocecheck_core::way::shell_line;
+use rocecheck_model::faults::Fault;
+use rocecheck_model::reference::{Alterations, devices_of};
+use rocecheck_testbed::CancellationToken;
+use serde::Serialize;
+
+use crate::arguments::{Format, Instruments, Selftest, SiteOptions, TestbedName};
+use crate::job::{self, Job};
+use crate::runner::Runner;
+use crate::site::Site;
+use crate::{Failure, output, signals};
+
+/// Runs the self-test that `options` choose. The exit code is 1 if it finds a problem.
+pub fn selftest(options: &Selftest, format: Format) -> Result<u8, Failure> {
+    let cancel = signals::cancellation()?;
+    match options.random {
+        Some(count) => random::run(count, options, format, &cancel),
+        None if options.pairs => pairs::run(options, format, &cancel),
+        None => catalogue::run(options, format, &cancel),
+    }
+}
+
+/// What became of a fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Fate {
+    /// A case failed.
+    Caught,
+    /// None did, and one was inconclusive.
+    Inconclusive,
+    /// None did, and the case that is meant to catch it says that it could not have.
+    OutOfReach,
+    /// The device passed, or a case met an error.
+    Missed,
+}
+
+/// A run of altered reference devices.
+#[derive(Clone, Copy)]
+struct Attempt<'a> {
+    testbed: TestbedName,
+    options: &'a SiteOptions,
+    alterations: &'a Alterations,
+    cancel: &'a CancellationToken,
+}
+
+impl Attempt<'_> {
+    /// The results of `cases` on `device`, without plots, up to the first that is `enough`.
+    fn results(
+        self,
+        device: &str,
+        cases: &[&'static Case],
+        enough: impl Fn(&CaseResult) -> bool,
+    ) -> Result<Vec<CaseResult>, Failure> {
+        let mut site = Site::new(self.testbed, self.options, self.alterations, self.cancel)?;
+        site.prepare(&env::current_exe()?, &output::tell);
+        let lab = site.testbed().lab();
+        let job = Job::new(lab, job::select_devices(lab, &[device.into()])?[0], None, cases)?;
+        let (mut runner, mut results) = (Runner::new(site.testbed(), &job, self.cancel), Vec::new());
+        for item in &job.items {
+            let result = CaseResult { plots: Vec::new(), ..runner.run(item).result };
+            if self.cancel.is_cancelled() {
+                return Err(Failure(Broken::interrupted().0));
+            }
+            if enough(results.push_mut(result)) {
+                break;
+            }
+        }
+        Ok(results)
+    }
+
+    /// Gives the device of `kind` the fault too, and runs cases until one fails, the likeliest first.
+    /// Gives the result that decides its fate, with the command that repeats it.
+    fn try_fault(self, fault: &Fault, kind: Kind) -> Result<(Fate, CaseResult), Failure> {
+        let alterations = Alterations { faults: vec![fault.id.into()], ..self.alterations.clone() };
+        let (faulty, device) = (Attempt { alterations: &alterations, ..self }, devices_of(Some(kind))[0]);
+        let mut cases = job::select_cases(&[], false)?;
+        cases.sort_by_key(|case| fault.fails().position(|id| id == case.id).unwrap_or(usize::MAX));
+        let results = faulty.results(device, &cases, |result| result.verdict <= Verdict::Error)?;
+        let with = |verdict| results.iter().find(|result| result.verdict == verdict);
+        let meant = results.first().ok_or_else(|| Failure("there is no case".into()))?;
+        let admits = meant.verdict == Verdict::Skipped || meant.reason.contains(OUT_OF_REACH);
+        let (fate, result) = match (with(Verdict::Fail), with(Verdict::Error), with(Verdict::Inconclusive)) {
+            (Some(failed), ..) => (Fate::Caught, failed),
+            (_, Some(error), _) => (Fate::Missed, error),
+            _ if admits => (Fate::OutOfReach, meant),
+            (.., Some(unclear)) => (Fate::Inconclusive, unclear),
+            _ => (Fate::Missed, meant),
+        };
+        Ok((fate, CaseResult { command: faulty.command(&result.id), ..result.clone() }))
+    }
+
+    /// The command that runs the case `id` in the same way.
+    fn command(self, id: &str) -> String {
+        let Alterations { quirks, faults, configured, settings, hidden } = self.alterations;
+        let speed: Vec<_> =
+            self.options.speed.iter().map(|speed| format!("{}G", speed.0 as f64 / 1e9)).collect();
+        let limited = self.options.instruments == Instruments::Hardware;
+        let flags: [(&str, &[String]); 9] = [
+            ("--testbed", &[self.testbed.name().into()]),
+            ("--speed", &speed),
+            ("--seed", &[self.options.seed.to_string()]),
+            ("--instruments", &Vec::from_iter(limited.then(|| "hardware".into()))),
+            ("--quirk", quirks),
+            ("--configure", configured),
+            ("--hide", hidden),
+            ("--set", settings),
+            ("--fault", faults),
+        ];
+        let words = flags.iter().flat_map(|(flag, values)| values.iter().flat_map(|value| [*flag, value]));
+        shell_line(["rocecheck", "run", id].into_iter().chain(words))
+    }
+}

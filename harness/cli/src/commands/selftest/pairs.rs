@@ -1,0 +1,88 @@
+//! Every fault on every legal variant.
+
+use rocecheck_core::record::Kind;
+use rocecheck_model::faults::{self, Fault, QUIRKS, Quirk};
+use rocecheck_model::reference::{Alterations, Behaviour, devices_of};
+use rocecheck_reports::{Terminal, table};
+use rocecheck_testbed::CancellationToken;
+use serde::Serialize;
+
+use super::{Attempt, Fate};
+use crate::arguments::{Format, Selftest, TestbedName};
+use crate::site::MODEL_SPEED;
+use crate::{Failure, output, workers};
+
+#[derive(Serialize)]
+struct Row {
+    fault: &'static str,
+    variant: &'static str,
+    device: &'static str,
+    /// `None` if it is no fault on this variant.
+    fate: Option<Fate>,
+    /// Why it is none, or else the deciding case and its reason.
+    reason: String,
+    command: Option<String>,
+}
+
+/// The exit code is 1 unless each pair is caught, or is no fault.
+pub fn run(options: &Selftest, format: Format, cancel: &CancellationToken) -> Result<u8, Failure> {
+    let chosen =
+        |id: &str| options.filters.is_empty() || options.filters.iter().any(|part| id.contains(part));
+    let mut pairs: Vec<(&Fault, &Quirk, Kind)> = Vec::new();
+    for (fault, quirk) in faults::all().flat_map(|fault| QUIRKS.iter().map(move |quirk| (fault, quirk))) {
+        let has_both = |kind: &Kind| [fault.kind, quirk.kind].iter().flatten().all(|only| only == kind);
+        let kinds = [Kind::Nic, Kind::Switch].into_iter().filter(has_both);
+        pairs.extend(kinds.filter(|_| chosen(fault.id) || chosen(quirk.id)).map(|kind| (fault, quirk, kind)));
+    }
+    if pairs.is_empty() {
+        return Err(Failure("no fault or variant has such a name; `rocecheck faults` lists them".into()));
+    }
+    output::tell(&format!("Trying {} pairs of a fault and a legal variant on model.", pairs.len()));
+    let rows = workers::map(&pairs, options.site.jobs, |&(fault, quirk, kind)| {
+        let alterations = Alterations { quirks: vec![quirk.id.into()], ..Alterations::default() };
+        let correct =
+            Behaviour::new(options.site.speed.unwrap_or(MODEL_SPEED), &alterations).map_err(Failure)?;
+        let attempt = Attempt {
+            testbed: TestbedName::Model,
+            options: &options.site,
+            alterations: &alterations,
+            cancel,
+        };
+        let (fate, reason, command) = match correct.excuse(fault, kind) {
+            Some(why) => (None, why.into(), None),
+            None => {
+                let (fate, result) = attempt.try_fault(fault, kind)?;
+                (Some(fate), format!("{}: {}", result.id, result.reason), Some(result.command))
+            }
+        };
+        Ok(Row {
+            fault: fault.id,
+            variant: quirk.id,
+            device: devices_of(Some(kind))[0],
+            fate,
+            reason,
+            command,
+        })
+    });
+    let rows: Vec<Row> = rows.into_iter().collect::<Result<_, Failure>>()?;
+    let count = |fate| rows.iter().filter(|row| row.fate == fate).count();
+    let problems = rows.len() - count(None) - count(Some(Fate::Caught));
+    let cells = |row: &Row| {
+        let outcome = if row.fate.is_none() { "no fault" } else { "PROBLEM" };
+        [row.fault, row.variant, row.device, outcome, &row.reason].map(String::from)
+    };
+    match format {
+        Format::Json => output::print_json(&rows),
+        Format::Text => output::print(&format!(
+            "{}\n{} pairs caught, {} no fault, {problems} with a problem\n",
+            table(
+                &["Fault", "Variant", "Device", "Outcome", "Why"],
+                rows.iter().filter(|row| row.fate != Some(Fate::Caught)).map(cells),
+                Terminal::detect()
+            ),
+            count(Some(Fate::Caught)),
+            count(None)
+        )),
+    }?;
+    Ok((problems > 0).into())
+}

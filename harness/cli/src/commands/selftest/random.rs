@@ -1,0 +1,247 @@
+//! Devices drawn from the values that ship: each is tried healthy, and with a fault.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rocecheck_core::record::{CaseResult, SkipKind, Verdict};
+use rocecheck_model::reference::draw::{self, Draw};
+use rocecheck_model::reference::{Alterations, devices_of};
+use rocecheck_reports::{Terminal, table};
+use rocecheck_testbed::CancellationToken;
+use serde::Serialize;
+
+use super::{Attempt, Fate};
+use crate::arguments::{Format, Selftest, SiteOptions, TestbedName};
+use crate::{Failure, job, output, workers};
+
+/// The greatest share of correct devices' results that may be inconclusive.
+const INCONCLUSIVE: f64 = 0.02;
+/// The least share of the faults that must fail.
+const CAUGHT: f64 = 0.97;
+/// With fewer draws than this, those two shares are too rough to judge.
+const MANY: u64 = 500;
+
+/// A result that was not the best one.
+#[derive(Serialize)]
+struct Miss {
+    seed: u64,
+    fault: Option<&'static str>,
+    fate: Option<Fate>,
+    id: String,
+    verdict: Verdict,
+    reason: String,
+    command: String,
+    /// Whether it is a wrong verdict, and not just a weak one.
+    wrong: bool,
+}
+
+/// How well one measurement found the drawn values on correct devices.
+#[derive(Default, Serialize)]
+struct Accuracy {
+    /// As shares of the true value, one for each measurement.
+    errors: Vec<f64>,
+    uncertainties: Vec<f64>,
+    /// The intervals that did not hold the true value.
+    missed: usize,
+}
+
+#[derive(Default, Serialize)]
+struct Tally {
+    draws: u64,
+    ranges: Vec<[String; 2]>,
+    /// The results of correct devices, in cases for their kind.
+    verdicts: BTreeMap<Verdict, usize>,
+    /// Their skips, by reason.
+    skips: BTreeMap<String, usize>,
+    /// The time that each case took, on the controller's clock.
+    wall_seconds: BTreeMap<String, f64>,
+    accuracy: BTreeMap<String, Accuracy>,
+    faults: BTreeMap<Fate, usize>,
+    misses: Vec<Miss>,
+    problems: Vec<String>,
+}
+
+/// Runs `count` draws. The exit code is 1 if a verdict is wrong, or too many are weak.
+pub fn run(
+    count: u64,
+    options: &Selftest,
+    format: Format,
+    cancel: &CancellationToken,
+) -> Result<u8, Failure> {
+    let cases = job::select_cases(&options.filters, false)?;
+    let seeds: Vec<u64> = (0..count).map(|place| options.site.seed.wrapping_add(place)).collect();
+    output::tell(&format!(
+        "Trying {count} drawn pairs of devices on model, from seed {}.",
+        options.site.seed
+    ));
+    let outcomes = workers::map(&seeds, options.site.jobs, |&seed| {
+        let draw = Draw::new(seed).map_err(Failure)?;
+        let site = SiteOptions { seed, speed: Some(draw.speed), ..options.site.clone() };
+        let attempt =
+            Attempt { testbed: TestbedName::Model, options: &site, alterations: &draw.alterations, cancel };
+        let mut healthy = Vec::new();
+        for device in devices_of(None) {
+            healthy.extend(attempt.results(device, &cases, |_| false)?);
+        }
+        healthy.iter_mut().for_each(|result| result.command = attempt.command(&result.id));
+        let faulty =
+            (!options.no_faults).then(|| attempt.try_fault(draw.fault.0, draw.fault.1)).transpose()?;
+        Ok::<_, Failure>((seed, draw, healthy, faulty))
+    });
+    let mut tally = Tally { draws: count, ranges: draw::ranges(), ..Tally::default() };
+    for outcome in outcomes {
+        let (seed, draw, healthy, faulty) = outcome?;
+        healthy.into_iter().for_each(|result| tally.add_healthy(seed, &draw.alterations, result));
+        if let Some((fate, result)) = faulty {
+            *tally.faults.entry(fate).or_default() += 1;
+            tally.misses.extend((fate != Fate::Caught).then(|| Miss {
+                fault: Some(draw.fault.0.id),
+                fate: Some(fate),
+                wrong: fate == Fate::Missed,
+                ..Miss::of(seed, result)
+            }));
+        }
+    }
+    tally.find_problems();
+    match format {
+        Format::Text => output::print(&tally.text()),
+        Format::Json => output::print_json(&tally),
+    }?;
+    Ok((!tally.problems.is_empty()).into())
+}
+
+impl Miss {
+    fn of(seed: u64, CaseResult { id, verdict, reason, command, .. }: CaseResult) -> Self {
+        Self { seed, fault: None, fate: None, id, verdict, reason, command, wrong: verdict <= Verdict::Error }
+    }
+}
+
+/// The first sentence of a reason, with `N` for each word that holds a figure, so that like reasons count together.
+fn gist(reason: &str) -> String {
+    let is_unit = |word: &&str| {
+        ["B", "KB", "MB", "GB", "ns", "µs", "ms", "s"].contains(&word.trim_end_matches([',', '.']))
+    };
+    let words = reason.split(". ").next().unwrap_or_default().split(' ').filter(|word| !is_unit(word));
+    let words = words.map(|word| if word.starts_with(|c: char| c.is_ascii_digit()) { "N" } else { word });
+    words.collect::<Vec<_>>().join(" ").trim_end_matches('.').into()
+}
+
+fn percent(part: usize, whole: usize) -> String {
+    format!("{:.2}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+impl Tally {
+    fn add_healthy(&mut self, seed: u64, drawn: &Alterations, result: CaseResult) {
+        if result.skip == Some(SkipKind::OtherKind) {
+            return;
+        }
+        *self.verdicts.entry(result.verdict).or_default() += 1;
+        *self.wall_seconds.entry(result.id.clone()).or_default() += result.wall_seconds;
+        for found in &result.measurements {
+            let truth = match found.name.as_str() {
+                "pause_scale" => Some(1.0),
+                // It is measured against the host's rate, and set against the line's.
+                "first_cut" if drawn.quirks.iter().any(|quirk| quirk == "slow-host") => None,
+                name => drawn.value(name)[1].filter(|truth| *truth > 0.0),
+            };
+            if let (Some(truth), Some(value), Some(uncertainty)) = (truth, found.value, found.uncertainty) {
+                let accuracy = self.accuracy.entry(found.name.clone()).or_default();
+                accuracy.errors.push((value - truth).abs() / truth);
+                accuracy.uncertainties.push(uncertainty / truth);
+                // Rounding may move the end of an interval, at which a true value can lie.
+                accuracy.missed += usize::from((value - truth).abs() > uncertainty + truth * 1e-9);
+            }
+        }
+        match (result.verdict, result.skip) {
+            (Verdict::Pass, _) => {}
+            (_, Some(kind)) => {
+                *self.skips.entry(format!("{}: {}", kind.name(), gist(&result.reason))).or_default() += 1
+            }
+            _ => self.misses.push(Miss::of(seed, result)),
+        }
+    }
+
+    fn count(&self, verdict: Verdict) -> usize {
+        self.verdicts.get(&verdict).copied().unwrap_or(0)
+    }
+
+    fn find_problems(&mut self) {
+        let wrong = self.misses.iter().filter(|miss| miss.wrong).count();
+        let ran = self.verdicts.values().sum::<usize>() - self.count(Verdict::Skipped);
+        let (unclear, faults) = (self.count(Verdict::Inconclusive), self.faults.values().sum::<usize>());
+        let (caught, many) = (self.faults.get(&Fate::Caught).copied().unwrap_or(0), self.draws >= MANY);
+        let problems = [
+            (wrong > 0, format!("{wrong} wrong verdicts")),
+            (
+                many && unclear as f64 > INCONCLUSIVE * ran as f64,
+                format!("{} inconclusive", percent(unclear, ran)),
+            ),
+            (
+                many && (caught as f64) < CAUGHT * faults as f64,
+                format!("only {} caught", percent(caught, faults)),
+            ),
+        ];
+        self.problems = problems.into_iter().filter_map(|(found, text)| found.then_some(text)).collect();
+    }
+
+    fn text(&self) -> String {
+        let (terminal, all) = (Terminal::detect(), self.verdicts.values().sum());
+        let mut parts =
+            vec![table(&["Drawn", "From, on a log scale"], self.ranges.iter().cloned(), terminal)];
+
+        let mut skips: Vec<_> = self.skips.iter().collect();
+        skips.sort_by_key(|(_, count)| Reverse(**count));
+        let skips = skips
+            .into_iter()
+            .map(|(reason, &count)| [count.to_string(), percent(count, all), reason.clone()]);
+        parts.push(table(&["Skips", "Of all results", "Reason"], skips, terminal));
+
+        let rank = |values: &[f64], share: f64| {
+            let mut values = values.to_vec();
+            values.sort_by(f64::total_cmp);
+            format!("{:.2}%", 100.0 * values[((values.len() - 1) as f64 * share) as usize])
+        };
+        let accuracy = self.accuracy.iter().map(|(name, Accuracy { errors, uncertainties, missed })| {
+            let held = format!("{} of {}", errors.len() - missed, errors.len());
+            [name.clone(), rank(errors, 0.5), rank(errors, 0.95), rank(uncertainties, 0.5), held]
+        });
+        let heads = [
+            "Measurement",
+            "Median error",
+            "95th percentile",
+            "Median uncertainty",
+            "Interval held the truth",
+        ];
+        parts.push(table(&heads, accuracy, terminal));
+
+        for miss in &self.misses {
+            let Miss { seed, id, verdict, reason, command, .. } = miss;
+            let device = miss.fault.map_or("a correct device".into(), |fault| format!("the fault {fault}"));
+            let word = if miss.wrong { "WRONG" } else { "Weak" };
+            parts.push(format!(
+                "{word}: with seed {seed} and {device}, {id} is {verdict}. {reason}\n  {command}\n"
+            ));
+        }
+
+        let ran = all - self.count(Verdict::Skipped);
+        let fate = |fate| self.faults.get(&fate).copied().unwrap_or(0);
+        let faults = self.faults.values().sum();
+        parts.push(format!(
+            "Correct devices: {ran} results, {} failed, {} in error, {} inconclusive ({}); {} more skipped ({} of all)\n\
+             Faults: {} of {faults} failed ({}), {} inconclusive, {} said to be out of reach, {} missed\n{}\n",
+            self.count(Verdict::Fail),
+            self.count(Verdict::Error),
+            self.count(Verdict::Inconclusive),
+            percent(self.count(Verdict::Inconclusive), ran),
+            self.count(Verdict::Skipped),
+            percent(self.count(Verdict::Skipped), all),
+            fate(Fate::Caught),
+            percent(fate(Fate::Caught), faults),
+            fate(Fate::Inconclusive),
+            fate(Fate::OutOfReach),
+            fate(Fate::Missed),
+            if self.problems.is_empty() { "No problem".into() } else { format!("PROBLEM: {}", self.problems.join(", ")) }
+        ));
+        parts.join("\n")
+    }
+}

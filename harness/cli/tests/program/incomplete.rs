@@ -1,0 +1,60 @@
+//! What the lab could not test does not pass.
+
+use rocecheck_core::record::{SkipKind, Verdict};
+
+use crate::support::{Ended, run};
+
+/// No `buffer::` case can run without Xoff's place on the wire or a capture.
+const UNTESTABLE: &str =
+    "--testbed model --instruments hardware --device reference-nic pfc::zero qos::traffic";
+
+fn text(ended: &Ended, name: &str) -> String {
+    std::fs::read_to_string(ended.path(name)).unwrap()
+}
+
+#[test]
+fn a_named_suite_of_which_nothing_ran_is_incomplete() {
+    let ended = run(UNTESTABLE).expect(3);
+    let untested = &ended.results().devices[0].untested;
+    assert_eq!(untested.len(), 1);
+    assert!(untested[0].reason.contains("The lab lacks a receiver that captures"), "{untested:?}");
+    assert!(text(&ended, "reference-nic/junit.xml").contains(r#"<error type="incomplete""#));
+    assert!(text(&ended, "summary.md").contains("Incomplete") && ended.stdout.contains("INCOMPLETE"));
+}
+
+#[test]
+fn a_waiver_accepts_the_gap() {
+    let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
+    let waiver = "format = 1\n[[waiver]]\nuntested = 'qos'\nreason = 'We have no tester that captures.'\n";
+    std::fs::write(&file, waiver).unwrap();
+    let ended = run(&format!("{UNTESTABLE} --waivers {}", file.path().display())).expect(0);
+    assert!(text(&ended, "reference-nic/report.html").contains("We have no tester that captures."));
+    assert!(!text(&ended, "reference-nic/junit.xml").contains("<error"));
+}
+
+#[test]
+fn a_wrong_xoff_does_not_pass_with_the_instruments_of_hardware() {
+    let options = "--instruments hardware --fault xoff-too-high --device reference-switch buffer:: pfc::zero";
+    let ended = run(&format!("--testbed model {options}")).expect(1);
+    assert_eq!(ended.case("reference-switch", "buffer::xoff_threshold").verdict, Verdict::Fail);
+}
+
+#[test]
+fn skips_have_three_kinds_in_json_and_junit() {
+    let cases = "watchdog::fires qos::traffic pfc::zero stable_source_port";
+    let ended = run(&format!("--testbed model --instruments hardware --quirk packet-spraying {cases}"));
+    let junit = text(&ended, "reference-nic/junit.xml");
+    for (id, kind, name) in [
+        ("watchdog::fires", SkipKind::OtherKind, "other_kind"),
+        ("roce::stable_source_port", SkipKind::NotClaimed, "not_claimed"),
+        ("qos::traffic_class_sets_dscp", SkipKind::LabLacks, "lab_lacks"),
+    ] {
+        assert_eq!(ended.case("reference-nic", id).skip, Some(kind));
+        assert!(junit.contains(&format!(r#"<skipped type="{name}""#)), "{junit}");
+    }
+}
+
+#[test]
+fn a_required_case_binds_only_devices_of_its_kind() {
+    run("--testbed model --quick --require pfc::pause_follows --require watchdog::fires").expect(0);
+}

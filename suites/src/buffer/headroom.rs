@@ -1,0 +1,80 @@
+//! What a switch still takes in after it has sent a pause.
+
+use rocecheck_frames::wire_bytes;
+
+use super::thresholds::fill_plot;
+use crate::kit::*;
+
+/// The payload of a small datagram. It wastes most of a cell.
+const SMALL: u32 = 8;
+
+/// What may still arrive once a switch decides to pause, in bytes on the wire: the frame that it is sending, the
+/// PFC frame, the cable both ways, the sender's response, and the sender's last frame.
+fn needed(setup: &Setup) -> f64 {
+    let time = fill::round_trip(setup) + setup.frame_time() + crate::pfc::allowed_response(setup);
+    time.seconds() * setup.sender.speed.0 as f64 / 8.0
+}
+
+fn on_the_wire(setup: &Setup) -> f64 {
+    wire_bytes(fill::datagram_len(setup)) as f64
+}
+
+fn first_pause(setup: &Setup, trial: &Trial) -> Result<(u32, u32), Stop> {
+    hold::require_held(trial, 0, 1)?;
+    fill::admitted(setup, trial, &setup.sender)?.ok_or_else(pauses::missing)
+}
+
+/// Full datagrams up to the one that drew the pause, and as flow 1 the small ones that may follow it.
+fn small_packets(setup: &Setup, (least, most): (u32, u32)) -> Result<Plan, Stop> {
+    let (small, class) = (setup.with_mtu(SMALL), setup.class(Ecn::Ect0)?);
+    let left = needed(setup) - f64::from(most - least + 1) * on_the_wire(setup);
+    let count = (left / on_the_wire(&small)).max(1.0) as u32;
+    let start = setup.settle() + fill::time_for(setup, most);
+    let release = start + fill::time_for(&small, count);
+    let mut plan = Plan::new(format!("{count} small datagrams after the pause"), release * 2);
+    plan.flow(setup.datagrams(&setup.sender, &setup.receiver, class, Load::once(setup.settle(), most)));
+    plan.flow(small.datagrams(&setup.sender, &setup.receiver, class, Load::once(start, count)));
+    hold::hold(&mut plan, &setup.receiver, &[setup.value(keys::PRIORITY)?], Time::ZERO, release);
+    Ok(plan)
+}
+
+pub(super) const HEADROOM_ABSORBS: Case = Case {
+    id: "buffer::headroom_absorbs",
+    requirement: "After a pause the switch still takes in all that a sender may send, given its cable and \
+             the response bound, in large packets or in small ones.",
+    source: (Level::VendorPractice, "The headroom formula that SONiC and other switch systems use"),
+    method: "A sender that ignores PFC overfills a paused queue. What arrives, less what had been sent by the first pause, \
+             is the headroom. A second trial fills the queue up to that pause, and sends what may follow it in small packets.",
+    advice: "Raise the headroom of the port's buffer profile, or correct the cable length and the share of small \
+             packets that it is computed from.",
+    needs: &[SWITCH, PFC, XOFF, Need::DeafSender, Need::SendersSee],
+    extras: Extras::NONE.revised(2),
+    experiment: |setup, trials| {
+        let count = fill::beyond_xoff(setup)? + (2.0 * needed(setup) / on_the_wire(setup)) as u32;
+        let count = count.min(fill::most_in_a_hold(setup, 1).max(fill::beyond_xoff(setup)?));
+        let admitted = first_pause(setup, hold::run(setup, trials, &fill::slowly(setup, count)?)?)?;
+        hold::run(setup, trials, &small_packets(setup, admitted)?).map(drop)
+    },
+    judge: |setup, trials, findings| {
+        let [trial, small] = exactly(trials)?;
+        findings.plot(fill_plot(setup, trial, [&setup.sender])?);
+        let (least, most) = first_pause(setup, trial)?;
+        let beyond =
+            |count: u32| (trial.arrivals(0).len() as f64 - f64::from(count)).max(0.0) * on_the_wire(setup);
+        let (found, needed) = (Interval::between(beyond(most), beyond(least)), needed(setup));
+        require(
+            trial.lost(0) > 0 || found.low() >= needed,
+            "The pause came too late to try the headroom. See buffer::xoff_threshold.",
+        )?;
+        findings.check(("headroom", Unit::Bytes), found, Limits::at_least(needed), "The headroom");
+        hold::require_held(small, 0, 1)?;
+        let (sent, lost) = (small.traffic(1).posted.len(), small.lost(1));
+        let failure =
+            format!("The switch dropped {lost} of the {sent} small packets that may follow a pause.");
+        findings.forbid("small_packets_lost", lost, failure);
+        let [found, needed] = [found.low(), needed].map(|bytes| Unit::Bytes.format(bytes));
+        Ok(format!(
+            "The switch took in at least {found} after its pause, where {needed} may come, and all {sent} small packets."
+        ))
+    },
+};

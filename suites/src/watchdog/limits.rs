@@ -1,0 +1,98 @@
+//! The watchdog's timers and their limits, which every case takes from here.
+//!
+//! A watchdog acts at its first poll after a timer has run out. One try therefore bounds a timer only to within a
+//! poll, and tries at several phases of the poll bound it more closely.
+
+use crate::kit::*;
+
+/// The most tries that are spread over one poll.
+const MOST_PHASES: u32 = 32;
+
+/// A timer as it is set, and the least and the most that it may be.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timer {
+    pub set: Time,
+    pub least: Time,
+    pub most: Time,
+}
+
+impl Timer {
+    pub(super) fn limits(self) -> Limits {
+        Limits::between(self.least.seconds(), self.most.seconds())
+    }
+}
+
+/// The profile's timers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timers {
+    pub detection: Timer,
+    pub restoration: Timer,
+    pub poll: Time,
+    /// By how much the hosts can make a storm or a wait differ from its plan.
+    blur: Time,
+}
+
+impl Timers {
+    pub(crate) fn of(setup: &Setup) -> Result<Self, Stop> {
+        let (poll, tolerance) = (setup.value(keys::WATCHDOG_POLL)?, setup.value(keys::WATCHDOG_TOLERANCE)?);
+        // A watchdog that counts polls may count the one at which the storm began.
+        let timer = |set: Time| Timer {
+            set,
+            least: set.scaled(1.0 - tolerance).min((set - poll).max(poll.scaled(1.0 - tolerance))),
+            most: set + set.scaled(tolerance).max(poll * 2),
+        };
+        Ok(Self {
+            detection: timer(setup.value(keys::DETECTION_TIME)?),
+            restoration: timer(setup.value(keys::RESTORATION_TIME)?),
+            poll,
+            blur: setup.settle(),
+        })
+    }
+
+    /// How far into a storm every watchdog that is inside its limits has fired.
+    pub(crate) fn surely_fired(&self) -> Time {
+        self.detection.most + self.poll + self.blur
+    }
+
+    /// A storm that goes on for a while after that.
+    pub(super) fn long_storm(&self) -> Time {
+        self.surely_fired() + self.detection.set / 10 + self.blur * 3
+    }
+
+    /// How long after a storm every such watchdog has restored the queue.
+    pub(crate) fn rest(&self) -> Time {
+        self.restoration.most + self.poll + self.blur
+    }
+
+    /// The tries that bound a timer to within `precision`, and the time from each to the next, which is at least
+    /// `apart` and moves them evenly through the poll.
+    pub(super) fn phases(&self, precision: Time, apart: Time) -> (u32, Time) {
+        let count =
+            ((self.poll / (precision - self.blur).max(Time::ns(1))).ceil() as u32).clamp(1, MOST_PHASES);
+        (count, self.poll * (apart / self.poll).ceil() as u32 + self.poll / count)
+    }
+
+    /// The least that a timer is, if it did not run out in tries of `length` that began at `starts`.
+    pub(super) fn at_least(&self, length: Time, starts: impl Iterator<Item = Time>) -> Time {
+        let mut phases: Vec<i64> = starts.map(|start| start.0.rem_euclid(self.poll.0)).collect();
+        phases.sort_unstable();
+        let next = phases.iter().skip(1).copied().chain(phases.first().map(|first| first + self.poll.0));
+        let widest = phases.iter().zip(next).map(|(phase, next)| Time(next - phase)).max();
+        widest.map_or(Time::ZERO, |widest| (length - widest - self.blur).max(Time::ZERO))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tries_at_several_phases_bound_a_timer_more_closely_than_a_poll() {
+        let timer = Timer { set: Time::ms(200), least: Time::ms(180), most: Time::ms(600) };
+        let timers = Timers { detection: timer, restoration: timer, poll: Time::ms(200), blur: Time::ZERO };
+        let (count, every) = timers.phases(Time::ms(10), Time::ms(390));
+        assert_eq!((count, every), (20, Time::ms(410)));
+        let tried = |count| timers.at_least(Time::ms(190), (0..count).map(|n| every * n));
+        assert_eq!([0, 1, 10, 20].map(tried), [0, 0, 80, 180].map(Time::ms));
+    }
+}
