@@ -237,7 +237,8 @@ fn main() -> ExitCode {
     let mut pages: Vec<_> =
         names.map(|name| format!("docs/{}", name.display())).filter(|name| name.ends_with(".md")).collect();
     pages.sort();
-    let mut all: Vec<_> = ["README.md".into()].into_iter().chain(pages).flat_map(trials).collect();
+    let mut all: Vec<_> =
+        ["README.md".into(), "CHANGELOG.md".into()].into_iter().chain(pages).flat_map(trials).collect();
     all.push(Trial::test("a_wrong_page_is_caught", a_wrong_page_is_caught));
     libtest_mimic::run(&Arguments::from_args(), all).exit_code()
 }

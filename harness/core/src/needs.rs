@@ -45,7 +45,7 @@ pub enum Need {
     ReactingHosts,
     /// Senders that together are faster than the receiver's link. A NIC outruns its own.
     Oversubscription,
-    /// A way to build a queue of known depth: PFC, or a faster ingress and a capture.
+    /// A way to build a queue of known depth: PFC, or a faster ingress and captures at both ends.
     KnownDepth,
     /// A port of the NIC that is cabled to a switch.
     BehindSwitch,
@@ -79,7 +79,9 @@ impl fmt::Display for Need {
             Self::PausableSenders => f.write_str("senders that obey PFC"),
             Self::DeafSender => f.write_str("a sender that ignores PFC"),
             Self::Oversubscription => f.write_str("senders that together outrun the receiver's link"),
-            Self::KnownDepth => f.write_str("PFC, or a faster ingress and a capture, to build a queue"),
+            Self::KnownDepth => {
+                f.write_str("PFC, or a faster ingress and captures at both ends, to build a queue")
+            }
             Self::BehindSwitch => f.write_str("a port of the NIC on a switch"),
             Self::Ring => f.write_str("three switches in a ring, each with a host"),
             Self::Stall => f.write_str("a way to stall the NIC's receive path"),

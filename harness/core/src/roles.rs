@@ -216,7 +216,10 @@ fn lab_meets(setup: &Setup, device: &Device, need: &Need) -> bool {
             setup.kind == Kind::Nic
                 || setup.senders().map(|role| role.speed.0).sum::<u64>() > receiver.speed.0
         }
-        Need::KnownDepth => setup.can_hold() || (setup.sender.speed > receiver.speed && sees_packets),
+        Need::KnownDepth => {
+            let sender_sees = setup.sender.port.instruments.sight >= Sight::Packets;
+            setup.can_hold() || (setup.sender.speed > receiver.speed && sees_packets && sender_sees)
+        }
         Need::BehindSwitch => setup.can_hold() || !setup.others.is_empty(),
         Need::Stall => setup.sender.port.instruments.can_stall,
         Need::Speed(speed) => receiver.speed >= speed,

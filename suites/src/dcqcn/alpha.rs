@@ -24,7 +24,6 @@ pub(super) const ALPHA_DECAYS: Case = Case {
         NIC,
         DCQCN,
         Need::Word(keys::DCQCN_LAW, &["paper", "nvidia"]),
-        Need::Word(keys::RATE_SCOPE, &["qp"]),
         Need::Value(keys::FIRST_CUT.name),
         Need::Value(keys::RATE_TIMER.name),
         Need::Value(keys::GAIN.name),
@@ -53,6 +52,15 @@ fn reach(setup: &Setup, dip: &Dip) -> Time {
     setup.latency() + monitor(setup) + run
 }
 
+/// A limiter that QPs share may have kept an α below 1. Only a first cut of the full size shows that it has not.
+fn require_fresh(setup: &Setup, dip: &Dip, first: Interval) -> Result<(), Stop> {
+    let is_full = |law: Law| law.limits(dip.load, law.first_cut, law.first_cut).max >= Some(first.value);
+    within_reach(
+        Law::of(setup).is_some() || Law::named(setup).is_some_and(is_full),
+        "The QPs share a rate limiter, and its first cut was too small for an α of 1. Restart the NIC's driver first.",
+    )
+}
+
 fn experiment(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
     let setup = &finer(setup);
     let dip = Dip::of(setup, trials.run(&dip::one_cnp(setup)?)?)?;
@@ -60,11 +68,12 @@ fn experiment(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
         dip.lasts > Time::ZERO,
         format!("No cut can be compared, as {TOO_BRIEF}. Lengthen the rate timer or the byte counter."),
     )?;
-    let hidden = Law::of(setup).is_some_and(|law| law.first_cut > dip.load * 0.95);
+    let hidden = Law::named(setup).is_some_and(|law| law.first_cut > dip.load * 0.95);
     within_reach(
         dip.is_clear() || !hidden,
         "The host is slower than the rate that a cut leaves. Use a slower link.",
     )?;
+    require_fresh(setup, &dip, dip.share)?;
     require(dip.is_clear(), "The first CNP did too little to compare with. See dcqcn::rate_reduction.")?;
     let aimed = setup.value(keys::ALPHA_TIMER)?.scaled(AIM.ln() / (1.0 - setup.value(keys::GAIN)?).ln());
     for shift in SHIFTS {
@@ -98,9 +107,13 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
     let (setup, [single, rested @ ..]) = (&finer(setup), exactly::<4>(trials)?);
     let (dip, law) = (
         Dip::of(setup, single)?,
-        Law::of(setup).ok_or_else(|| Stop::Error("The profile gives no law.".into()))?,
+        Law::named(setup).ok_or_else(|| Stop::Error("The profile gives no law.".into()))?,
     );
     findings.plot(rate_plot(setup, &rested[0]));
+    for trial in rested {
+        let first = fall(setup, trial, &dip, trial.began(0));
+        first.map_or(Ok(()), |(share, _)| require_fresh(setup, &dip, share))?;
+    }
     let falls = |trial: &Trial| {
         let [first, second] = [0, 1].map(|n| fall(setup, trial, &dip, *trial.evidence.steps[0].get(n)?));
         let ((_, cut), (share, again)) = first.zip(second)?;

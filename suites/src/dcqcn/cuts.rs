@@ -192,9 +192,15 @@ fn judge_repeated(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> E
             "One CNP already takes the rate so low that no further cut can be seen.",
         )?;
         let further = under.over(first);
+        // Under the paper's law each cut lowers the target too, so one increase between cuts undoes only half of one.
+        let outpaces = |law: Law| {
+            let second = law.stairs(law.first_cut, 1.0).nth(1).map_or(Time::ZERO, |stair| stair.to);
+            law.counter.is_some() && law.depth().0 >= 0.15 && second >= next_cut.scaled(1.1)
+        };
+        let is_paper = setup.profile.get(keys::DCQCN_LAW).as_deref() == Some("paper");
+        let adds_up = dip.lasts >= next_cut.scaled(1.1) || is_paper && law.is_some_and(outpaces);
         within_reach(
-            further.high() <= LOWER && (dip.is_clear() || dip.share.low() > 0.9)
-                || dip.is_clear() && dip.lasts >= next_cut.scaled(1.1),
+            further.high() <= LOWER && (dip.is_clear() || dip.share.low() > 0.9) || dip.is_clear() && adds_up,
             "The rate may rise again before the next cut is due, so further cuts cannot be told from none. A longer rate \
              timer or byte counter, and dcqcn.monitor_period in the profile, would show them.",
         )?;

@@ -26,12 +26,15 @@ pub(super) struct Law {
 }
 
 impl Law {
-    /// `None` unless the profile names a law and gives its values. QPs that share a limiter have none, as no QP
-    /// is fresh.
+    /// The law of a fresh QP. QPs that share a limiter have none, as a new one may inherit α from the others.
     pub(super) fn of(setup: &Setup) -> Option<Self> {
+        setup.profile.get(keys::RATE_SCOPE).filter(|scope| scope == "qp").and(Self::named(setup))
+    }
+
+    /// `None` unless the profile names a law and gives its values.
+    pub(super) fn named(setup: &Setup) -> Option<Self> {
         let profile = &setup.profile;
         let name = profile.get(keys::DCQCN_LAW).filter(|law| law != "unknown")?;
-        profile.get(keys::RATE_SCOPE).filter(|scope| scope == "qp")?;
         let lasts = |bytes: f64| {
             if bytes > 0.0 { setup.sender.speed.time_of_bits(bytes as u64 * 8) } else { Time::NEVER }
         };

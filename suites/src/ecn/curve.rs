@@ -70,8 +70,10 @@ fn experiment(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
     build(trials, &queue, 4.0, &mut spent[0])?;
     // Later bursts need go only a little beyond the step.
     let first = Samples::read(setup, trials.so_far())?;
-    let complete = first.levels.iter().rposition(|level| level.marked < level.packets).unwrap_or(0) as f64;
-    if setup.can_hold() && first.tally(|_| true).1 > 0 {
+    let last = first.levels.iter().rposition(|level| level.marked < level.packets).unwrap_or(0);
+    if first.tally(|_| true).1 > 0 {
+        // A burst has a level for each of its packets, and a standing queue may leave some out.
+        let complete = if setup.can_hold() { last as f64 } else { first.levels[last].depth / room };
         queue = queue.up_to((complete * 1.1) as u32 + 8);
     }
     if is_step(setup, set) {
@@ -95,6 +97,10 @@ fn experiment(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
             if short > 1.0 { f64::from(rounds) * (1.2 * short - 1.0).min(6.0) } else { 0.0 }
         };
         deep = lacking(found.pmax, tolerance * set.pmax.max(found.pmax.low()), spent[0]);
+        if found.reached {
+            // A ramp that ends near 1 has no step to show its Kmax.
+            deep = deep.max(lacking(found.kmax, kmax_margin, spent[0]));
+        }
         more = lacking(found.kmin, (kmin_margin - systematic).max(kmin_margin / 3.0), spent[0] + spent[1]);
         if deep + more == 0.0 || samples.tally(|depth| depth.high() < found.kmax.low()).1 == 0 {
             break;

@@ -163,25 +163,30 @@ pub(super) fn places_in_bursts<'a>(
     Ok(places)
 }
 
-/// Each packet of a standing queue with the number of others in it, and whether it was marked. The first
-/// packets of a trial are left out, as the switch is settling.
+/// Each packet of a standing queue with the number of others in it, and whether it was marked. A NIC may hold back
+/// what was posted, so only what its capture shows leaving counts. The first packets of a trial are left out, as the
+/// switch is settling.
 fn standing(setup: &Setup, trial: &Trial) -> Vec<(u32, bool)> {
-    let flows = &trial.evidence.flows;
-    let mut posted: Vec<Time> = flows.iter().flat_map(|flow| flow.posted.clone()).collect();
-    let mut completed: Vec<Time> = flows.iter().flat_map(|flow| flow.completed.clone()).collect();
-    posted.sort();
+    let mut left: BTreeMap<(u32, u32), Time> = BTreeMap::new();
+    for (at, packet) in trial.packets(&setup.sender, true) {
+        left.entry((packet.bth.destination_qp, packet.bth.psn)).or_insert(at);
+    }
+    let mut sent: Vec<Time> = left.values().copied().collect();
+    let mut completed: Vec<Time> =
+        trial.evidence.flows.iter().flat_map(|flow| flow.completed.clone()).collect();
+    sent.sort();
     completed.sort();
-    let outstanding = |at: Time| {
-        posted.partition_point(|&t| t < at).saturating_sub(completed.partition_point(|&t| t <= at))
-    };
+    let outstanding =
+        |at: Time| sent.partition_point(|&t| t < at).saturating_sub(completed.partition_point(|&t| t <= at));
     let mut packets = Vec::new();
     for (flow, connection) in trial.evidence.connections.iter().enumerate() {
         packets.extend(trial.packets_for(&setup.receiver, flow, Side::Responder).filter_map(
             |(_, packet)| {
-                let message = usize::try_from(psn_distance(connection.requester.psn, packet.bth.psn)).ok()?;
                 // One of the packets outstanding is on the wire, and no longer in the queue.
-                let queued = outstanding(*flows[flow].posted.get(message)?).saturating_sub(1);
-                let settled = flow > 0 || message >= SETTLING as usize;
+                let queued =
+                    outstanding(*left.get(&(packet.bth.destination_qp, packet.bth.psn))?).saturating_sub(1);
+                let settled =
+                    flow > 0 || psn_distance(connection.requester.psn, packet.bth.psn) >= SETTLING as i32;
                 settled.then_some((queued as u32, packet.route.class.ecn() == Ecn::Ce))
             },
         ));

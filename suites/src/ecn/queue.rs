@@ -2,7 +2,7 @@
 //!
 //! With PFC, the egress is held shut and the senders put a known burst in, one after the other. Their
 //! completions and captures must show that none was paused. Without PFC, a faster ingress keeps a known
-//! number of packets outstanding, and they stand in the queue.
+//! number of packets outstanding, and its capture shows which of them stand in the queue.
 
 use rocecheck_core::lab::Sight;
 
@@ -160,6 +160,7 @@ impl Queue {
             plan.flow(Flow { operation: Operation::Write, message: setup.mtu(), ..flow });
         }
         tap(&mut plan, &setup.receiver, HEADERS);
+        tap(&mut plan, &setup.sender, HEADERS);
         Ok(plan)
     }
 }

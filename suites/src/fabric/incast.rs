@@ -214,6 +214,10 @@ pub(super) const CONVERGES_FAIRLY: Case = Case {
     judge: |setup, trials, findings| {
         require_congested(setup, trials, findings)?;
         let slowest = least_share(setup, trials)?.unwrap_or(Interval::exact(f64::NAN));
+        require(
+            slowest.value != 0.0,
+            "A sender delivered nothing, as happens while it waits to retransmit. See buffer::incast_lossless.",
+        )?;
         findings.check(
             ("least_share", Unit::Ratio),
             slowest,

@@ -119,8 +119,8 @@ pub(super) const RESTORES: Case = Case {
     requirement: "The queue is back to normal once no pause has come for the restoration time, and stays so.",
     source: (Level::Configuration, "watchdog.restoration_time"),
     method: "After a storm that fires the watchdog, probes run until they get through. A watchdog that forwards gets ever \
-             longer waits instead, until a pause is obeyed again. Where a poll is longer than the tolerance, waits just \
-             short of the timer follow at phases all through the poll.",
+             longer waits instead, until a pause is obeyed again. Where a poll is longer than the tolerance, waits close \
+             to a limit follow at phases all through the poll.",
     advice: ADVICE,
     needs: NEEDS,
     extras: Extras { always_reports: &[RESTORATION], ..Extras::QUICK.revised(2) },
@@ -128,6 +128,11 @@ pub(super) const RESTORES: Case = Case {
         let timers @ Timers { restoration: timer, .. } = Timers::of(setup)?;
         run(setup, trials, &first_look(setup, &timers)?)?;
         let first = brackets(setup, &timers, trials.so_far())?;
+        let series = |trials: &mut Trials<'_>, wait: Time| {
+            let (count, every) =
+                timers.phases((timer.set - timer.least).scaled(0.4), wait + setup.settle() * 3);
+            run(setup, trials, &waits(setup, &timers, &vec![wait; count as usize], every)?)
+        };
         // If the first series restores the queue, the second shows whether the timer lies below its limit.
         for wait in [(timer.least + timer.set.min(first.1)) / 2, timer.least - setup.settle()] {
             let (least, most) = brackets(setup, &timers, trials.so_far())?;
@@ -135,9 +140,14 @@ pub(super) const RESTORES: Case = Case {
                 && (timer.least..Time::NEVER).contains(&most)
                 && (wait > timer.least || most < first.1)
             {
-                let (count, every) =
-                    timers.phases((timer.set - timer.least).scaled(0.4), wait + setup.settle() * 3);
-                run(setup, trials, &waits(setup, &timers, &vec![wait; count as usize], every)?)?;
+                series(trials, wait)?;
+            }
+        }
+        // Likewise on each side of the upper limit.
+        for wait in [timer.most - setup.settle() * 2, timer.most + timers.poll / 8] {
+            let (least, most) = brackets(setup, &timers, trials.so_far())?;
+            if least <= timer.most && (timer.most..Time::NEVER).contains(&most) {
+                series(trials, wait)?;
             }
         }
         Ok(())
@@ -193,6 +203,8 @@ pub(super) const RESTORES_UNDER_RESUMES: Case = Case {
         let until = plan.steps.get(FIRST_WAIT + 2).map_or(plan.duration, |tried| tried.at) - setup.settle();
         plan.repeat(end + gap, gap, ((until - end) / gap) as u32, setup.pause(0)?);
         plan.label += ", under frames of 0 quanta";
+        // A queue that these frames kept disabled needs its time before the next trial.
+        plan.duration += timers.rest();
         run(setup, trials, &plan)?;
         if brackets(setup, &timers, trials.so_far())?.1 == Time::NEVER {
             run(setup, trials, &plain)?;

@@ -2,7 +2,12 @@
 //!
 //! `ROCECHECK_TEST_RUNS` sets how many values are tried for each key; `--nocapture` shows the figures.
 
+use rocecheck::job::{Job, select_cases};
 use rocecheck_core::record::Verdict;
+use rocecheck_core::testbed::Testbed;
+use rocecheck_core::units::BitRate;
+use rocecheck_model::ModelTestbed;
+use rocecheck_model::reference::{Alterations, Behaviour};
 use rstest::rstest;
 
 use crate::support::{measurement, run};
@@ -17,6 +22,10 @@ use Bound::{Absolute, Share};
 
 const PACKET: f64 = 4_166.0;
 const POLL: f64 = 0.005;
+
+fn runs() -> u32 {
+    std::env::var("ROCECHECK_TEST_RUNS").map_or(4, |runs| runs.parse().unwrap())
+}
 
 #[rstest]
 #[case("reference-nic", "pfc::pause_follows_quanta", "pause_scale", 1.0, Share(0.005))]
@@ -37,7 +46,7 @@ fn values_within_30_percent_of_the_default(
     #[case] default: f64,
     #[case] bound: Bound,
 ) {
-    let runs: u32 = std::env::var("ROCECHECK_TEST_RUNS").map_or(4, |runs| runs.parse().unwrap());
+    let runs = runs();
     let (mut held, mut worst_error, mut widest) = (0, 0.0f64, 0.0f64);
     for seed in 0..runs {
         let truth = default * (0.7 + 0.6 * f64::from(seed) / f64::from(runs - 1));
@@ -62,6 +71,47 @@ fn values_within_30_percent_of_the_default(
         "{device} {key} near {default}: error {worst_error:.2} and uncertainty {widest:.2} of the bound; held in {held} of {runs}"
     );
     assert!(worst_error <= 1.0 && widest <= 1.0 && f64::from(held) >= 0.98 * f64::from(runs));
+}
+
+/// Kmin from 0.6 to 1.5 MB, Kmax 1.8 to 3.2 times that, and Pmax from 1% to 10%, with the instruments of hardware.
+#[rstest]
+#[case(1.0, Verdict::Pass)]
+#[case(0.6, Verdict::Fail)]
+fn curves_of_megabytes(#[case] share_of_pmax: f64, #[case] right: Verdict) {
+    let (mut wrong, mut missed, mut errors) = (Vec::new(), [0; 3], [0.0f64; 3]);
+    for seed in 1..=runs() {
+        // Multiples of square roots fill the three ranges evenly.
+        let [a, b, c] = [2.0, 3.0, 5.0].map(|root: f64| (f64::from(seed) * root.sqrt()).fract());
+        let kmin = (0.6e6 * 2.5f64.powf(a)).round();
+        let (kmax, pmax) = ((kmin * (1.8 + 1.4 * b)).round(), 0.01 * 10f64.powf(c));
+        let truth = [("kmin", kmin), ("kmax", kmax), ("pmax", pmax * share_of_pmax)];
+        let told = [truth[0], truth[1], ("pmax", pmax), ("xoff", 10e6)];
+        let flags =
+            |values: &[(&str, f64)]| values.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let alterations =
+            Alterations { configured: flags(&told), settings: flags(&truth), ..Alterations::default() };
+        let mut testbed =
+            ModelTestbed::new(Behaviour::new(BitRate::gbps(400), &alterations).unwrap(), seed.into());
+        testbed.lab_mut().limit_to_hardware_instruments();
+        let (device, cases) =
+            (&testbed.lab().devices[1], select_cases(&["marking_curve".into()], false).unwrap());
+        let item = Job::new(testbed.lab(), device, None, &cases).unwrap().items.remove(0);
+        let result = item.case.run(&item.setup.unwrap(), testbed.open(device).unwrap().as_mut()).result;
+        for (index, (key, truth)) in truth.into_iter().enumerate() {
+            let found = measurement(&result, key);
+            let error = (found.value.expect(&result.reason) - truth).abs();
+            missed[index] += u32::from(error > found.uncertainty.unwrap());
+            errors[index] = errors[index].max(error / truth);
+        }
+        if result.verdict != right {
+            wrong.push(format!("seed {seed}, {truth:?}: {}: {}", result.verdict, result.reason));
+        }
+    }
+    println!(
+        "Kmin, Kmax and Pmax × {share_of_pmax}: worst errors {errors:.3?}, missed {missed:?} of {}",
+        runs()
+    );
+    assert!(wrong.is_empty() && missed.iter().all(|&count| count <= runs() / 200), "{wrong:#?}");
 }
 
 /// The four headline cases, each with its key and the default on the model.

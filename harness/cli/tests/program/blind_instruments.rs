@@ -84,6 +84,26 @@ fn a_capture_that_misses_what_comes_in_fails_no_device_and_passes_none_that_need
     assert_eq!(ending_with(&[Verdict::Fail, Verdict::Error], &deafen_captures), [""; 0]);
 }
 
+#[rstest]
+#[case::after_the_twelfth(|place| place < 12)]
+#[case::three_in_four(|place| place % 4 == 0)]
+#[case::half_by_chance(|place: u32| place.wrapping_mul(2_654_435_761) >> 20 & 1 == 0)]
+fn cnps_that_do_not_keep_coming_fail(#[case] kept: fn(u32) -> bool) {
+    let testbed = ModelTestbed::new(Behaviour::new(BitRate::gbps(100), &Alterations::default()).unwrap(), 1);
+    let thin = |evidence: &mut Evidence| {
+        for capture in &mut evidence.captures {
+            let mut places = 0..;
+            capture.frames.retain(|frame| frame.outgoing || places.next().is_some_and(kept));
+        }
+        true
+    };
+    let (device, cases) = (&testbed.lab().devices[0], select_cases(&["min_interval".into()], false).unwrap());
+    let item = Job::new(testbed.lab(), device, None, &cases).unwrap().items.remove(0);
+    let mut bench = Spoilt(testbed.open(device).unwrap(), &thin, false);
+    let result = item.case.run(&item.setup.unwrap(), &mut bench).result;
+    assert_eq!(result.verdict, Verdict::Fail, "{}", result.reason);
+}
+
 /// A host that is held up for the whole of a short flow does not catch up.
 #[rstest]
 fn a_flow_that_never_started_gives_no_verdict(#[values(0, 2, 3)] flow: usize) {

@@ -17,6 +17,19 @@ fn correct_devices_raise_no_alarm_with_other_seeds(#[values("25G", "800G")] spee
 }
 
 #[test]
+fn each_fault_is_caught_on_each_legal_variant_or_is_none_there() {
+    rocecheck("selftest --pairs").expect(0);
+}
+
+#[test]
+fn drawn_devices_get_no_wrong_verdict() {
+    let ended = rocecheck("selftest --random 12 --seed 1").expect(0);
+    assert!(
+        ended.stdout.contains("From, on a log scale") && ended.stdout.contains("Faults: 12 of 12 failed")
+    );
+}
+
+#[test]
 fn the_self_test_fails_where_a_fault_cannot_be_caught() {
     let ended = rocecheck("selftest may-fragment --instruments hardware").expect(1);
     assert!(ended.stdout.contains("No case that could catch it can run here."), "{}", ended.stdout);
@@ -50,16 +63,17 @@ fn every_case_runs_on_the_model_and_has_a_plot() {
             .filter(|r| r.id == case.id && r.verdict == Verdict::Pass)
             .collect();
         let drawn = ran.iter().all(|result| result.plots.iter().any(|plot| !plot.series.is_empty()));
-        assert!(!ran.is_empty() && drawn, "{}", case.id);
+        // A comparison of settings has nothing to draw.
+        assert!(!ran.is_empty() && (drawn || ran.iter().all(|result| result.trials == 0)), "{}", case.id);
     }
 }
 
 #[test]
 fn hardware_instruments_skip_what_needs_the_wire() {
-    let ended = run("--testbed model --instruments hardware").expect(0);
+    let ended = run("--testbed model --instruments hardware").expect(3);
     let case = ended.case("reference-nic", "qos::traffic_class_sets_dscp");
     assert_eq!(
-        (case.verdict, case.reason.as_str()),
-        (Verdict::Skipped, "The lab lacks a receiver that captures QP traffic.")
+        (case.verdict, case.reason.split(". ").next().unwrap()),
+        (Verdict::Skipped, "The lab lacks a receiver that captures QP traffic")
     );
 }

@@ -1,10 +1,12 @@
 //! What the lab could not test does not pass.
 
-use rocecheck_core::record::{SkipKind, Verdict};
+use rocecheck_core::record::SkipKind;
+
+use rstest::rstest;
 
 use crate::support::{Ended, run};
 
-/// No `buffer::` case can run without Xoff's place on the wire or a capture.
+/// The `qos::` case needs a capture, which these instruments lack.
 const UNTESTABLE: &str =
     "--testbed model --instruments hardware --device reference-nic pfc::zero qos::traffic";
 
@@ -18,25 +20,26 @@ fn a_named_suite_of_which_nothing_ran_is_incomplete() {
     let untested = &ended.results().devices[0].untested;
     assert_eq!(untested.len(), 1);
     assert!(untested[0].reason.contains("The lab lacks a receiver that captures"), "{untested:?}");
-    assert!(text(&ended, "reference-nic/junit.xml").contains(r#"<error type="incomplete""#));
+    assert!(text(&ended, "reference-nic/junit.xml").contains(r#"type="incomplete""#));
     assert!(text(&ended, "summary.md").contains("Incomplete") && ended.stdout.contains("INCOMPLETE"));
 }
 
 #[test]
 fn a_waiver_accepts_the_gap() {
     let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
-    let waiver = "format = 1\n[[waiver]]\nuntested = 'qos'\nreason = 'We have no tester that captures.'\n";
+    let waiver = "format = 1\n[[waiver]]\nuntested = 'qos'\nreason = 'We have no tester that captures.'\nexpires = 2099-12-31\n";
     std::fs::write(&file, waiver).unwrap();
     let ended = run(&format!("{UNTESTABLE} --waivers {}", file.path().display())).expect(0);
     assert!(text(&ended, "reference-nic/report.html").contains("We have no tester that captures."));
     assert!(!text(&ended, "reference-nic/junit.xml").contains("<error"));
 }
 
-#[test]
-fn a_wrong_xoff_does_not_pass_with_the_instruments_of_hardware() {
-    let options = "--instruments hardware --fault xoff-too-high --device reference-switch buffer:: pfc::zero";
-    let ended = run(&format!("--testbed model {options}")).expect(1);
-    assert_eq!(ended.case("reference-switch", "buffer::xoff_threshold").verdict, Verdict::Fail);
+#[rstest]
+fn a_fault_that_only_a_capture_shows_does_not_pass_without_one(
+    #[values("xoff-too-high buffer:: pfc::zero", "pauses-lossy")] fault: &str,
+) {
+    let options = format!("--testbed model --instruments hardware --device reference-switch --fault {fault}");
+    assert_eq!(run(&options).expect(3).results().devices[0].untested[0].name, "buffer");
 }
 
 #[test]
@@ -50,7 +53,7 @@ fn skips_have_three_kinds_in_json_and_junit() {
         ("qos::traffic_class_sets_dscp", SkipKind::LabLacks, "lab_lacks"),
     ] {
         assert_eq!(ended.case("reference-nic", id).skip, Some(kind));
-        assert!(junit.contains(&format!(r#"<skipped type="{name}""#)), "{junit}");
+        assert!(junit.contains(&format!(r#"type="{name}""#)), "{junit}");
     }
 }
 

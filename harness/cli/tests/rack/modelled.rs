@@ -30,6 +30,22 @@ fn model(faults: &[&str], change: impl Fn(&mut Lab)) -> ModelTestbed {
     testbed
 }
 
+/// Gives the NIC's switch one more host.
+fn add_third_host(lab: &mut Lab) {
+    let far = lab.port("far").unwrap().clone();
+    lab.ports.push(Port {
+        name: "third".into(),
+        mac: Mac([2, 0, 0, 0, 0, 99]),
+        ipv4: [198, 18, 0, 99].into(),
+        ..far
+    });
+    lab.ports.last_mut().unwrap().instruments.phantoms.clear();
+    lab.cables.push(Cable {
+        ends: [Plug::Port("third".into()), Plug::Switch("leaf".into())],
+        ..lab.cables[0].clone()
+    });
+}
+
 fn job(testbed: &dyn Testbed, device: usize, filters: &[&str]) -> Job {
     let filters: Vec<String> = filters.iter().map(|&filter| filter.into()).collect();
     Job::new(testbed.lab(), &testbed.lab().devices[device], None, &select_cases(&filters, false).unwrap())
@@ -102,23 +118,36 @@ fn a_nic_behind_a_switch_gets_the_cases_that_do_not_rest_on_its_link() {
 #[case(&["overruns-switch"], Verdict::Fail)]
 fn congestion_stands_in_for_a_tester_that_sends_no_pfc(#[case] faults: &[&str], #[case] expected: Verdict) {
     let testbed = model(faults, |lab| {
-        let far = lab.port("far").unwrap().clone();
-        lab.ports.push(Port {
-            name: "third".into(),
-            mac: Mac([2, 0, 0, 0, 0, 99]),
-            ipv4: [198, 18, 0, 99].into(),
-            ..far
-        });
-        lab.ports.last_mut().unwrap().instruments.phantoms.clear();
-        lab.cables.push(Cable {
-            ends: [Plug::Port("third".into()), Plug::Switch("leaf".into())],
-            ..lab.cables[0].clone()
-        });
+        add_third_host(lab);
         lab.ports.iter_mut().for_each(|port| port.instruments.pauses = PauseSource::Nothing);
     });
     let job = job(&testbed, NIC, &["pfc::honours_switch_pause"]);
     assert!(Rehearsal::of(job.items[0].case, job.items[0].setup.as_ref().unwrap()).pausing.is_empty());
     assert_eq!(verdict(&testbed, "pfc::honours_switch_pause"), expected);
+}
+
+#[rstest]
+#[case(&[], Verdict::Pass)]
+#[case(&["ignores-pfc"], Verdict::Fail)]
+fn a_nic_behind_a_switch_is_judged_without_its_counter_or_xoff(
+    #[case] faults: &[&str],
+    #[case] expected: Verdict,
+) {
+    let testbed = model(faults, |lab| {
+        add_third_host(lab);
+        lab.devices[NIC].counters.clear();
+        lab.devices.iter_mut().for_each(|device| drop(device.configuration.remove(keys::XOFF.name)));
+    });
+    assert_eq!(verdict(&testbed, "pfc::honours_switch_pause"), expected);
+}
+
+#[test]
+fn senders_that_ignore_pfc_serve_the_cases_that_need_none() {
+    let testbed = model(&[], |lab| lab.ports.iter_mut().for_each(|port| port.obeys_pfc = false));
+    let results = results(&testbed, SWITCH, &["class_survives", "buffer::incast_lossless"]);
+    assert_eq!(passes(&results), 2, "{results:?}");
+    let skipped = results.last().unwrap();
+    assert!(skipped.reason.contains("senders that obey PFC, which is off or unknown on"), "{skipped:?}");
 }
 
 #[test]

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use rocecheck_core::record::Kind;
+use rocecheck::job::{Job, select_cases};
+use rocecheck::runner::Runner;
+use rocecheck_core::record::{Kind, Verdict};
 use rocecheck_core::testbed::Testbed;
 use rocecheck_core::units::BitRate;
 use rocecheck_devices::snapshot::{DcbxAgent, Neighbour, Node, PortState, Qos, Trust};
@@ -181,6 +183,17 @@ fn settings_that_an_upgrade_reset_are_still_expected() {
     record(&desk, 1, |survey| survey.node.ports[0].qos.pfc = Some(Vec::new()));
     dry_run(&desk).expect(&[1]).finds("settings_changed", "h1-eth1 is set to pfc.claimed = false");
     assert!(would_run(&desk, "h1-eth1", "pfc::pause_follows_quanta"));
+    let rack = look(&desk);
+    let cases = select_cases(&["as_expected".into()], false).unwrap();
+    let verdict = |device: usize| {
+        let (job, cancel) = (
+            Job::new(rack.lab(), &rack.lab().devices[device], None, &cases).unwrap(),
+            CancellationToken::new(),
+        );
+        let result = Runner::new(&rack, &job, &cancel).run(&job.items[0]).result;
+        (result.verdict, result.reason.contains("pfc.claimed is false, and true is expected"))
+    };
+    assert_eq!([0, 1].map(verdict), [(Verdict::Fail, true), (Verdict::Pass, false)]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What a lab's port can do as a tester, and how well.
 //!
 //! No hardware was at hand to measure these figures on. They are meant to be too large rather than too
-//! small, which turns a verdict inconclusive and not wrong. The lab file can replace them.
+//! small, which widens intervals and lengthens trials. The lab file can replace them.
 
 use std::net::Ipv4Addr;
 

@@ -13,6 +13,9 @@ pub(crate) fn excuse(fault: &Fault, settings: &Settings) -> Option<&'static str>
         "cnp-slows-all-qps" => {
             (has(Flaw::SharesRateLimiter), "The QPs to one address share a limiter anyway.")
         }
+        "shallow-cut" => {
+            (has(Flaw::SharesRateLimiter), "A new QP may inherit a small α from the shared limiter.")
+        }
         "cnp-interval-shared" => (
             settings.cnp_scope == Scope::Port || settings.cnp_interval.0 == 0,
             "The NIC is not set to keep an interval for each QP.",

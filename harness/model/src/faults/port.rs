@@ -118,7 +118,7 @@ pub(super) const FAULTS: &[Fault] = &[
         description: "Goes on starting frames for 4,500 quanta after a pause.",
         source: None,
         caught_by: ("pfc::response_time", "frames still start"),
-        also_fails: &["pfc::pause_follows_quanta"],
+        also_fails: &["pfc::pause_follows_quanta", "pfc::honours_switch_pause", "fabric::pause_spreads"],
         change: Change::Setting(|settings| settings.response = 4_500),
     },
     Fault {
@@ -145,7 +145,7 @@ pub(super) const FAULTS: &[Fault] = &[
         description: "Sends a short pause now and then without congestion.",
         source: None,
         caught_by: ("pfc::quiet_when_uncongested", "without congestion"),
-        also_fails: &["buffer::dynamic_threshold", "buffer::xoff_threshold", "ecn::marks_before_pause"],
+        also_fails: &["buffer::dynamic_threshold", "buffer::xoff_threshold"],
         change: Change::Flaw(Flaw::PausesWhenIdle),
     },
     Fault {

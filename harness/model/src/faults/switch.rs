@@ -123,7 +123,7 @@ pub(super) const FAULTS: &[Fault] = &[
         description: "Stays at Pmax above Kmax.",
         source: None,
         caught_by: ("ecn::all_above_kmax", "not marked above Kmax"),
-        also_fails: &["ecn::marking_curve", "ecn::marks_before_pause"],
+        also_fails: &["ecn::marking_curve"],
         change: Change::Flaw(Flaw::NeverMarksAll),
     },
     Fault {
@@ -215,7 +215,7 @@ pub(super) const FAULTS: &[Fault] = &[
         description: "Never marks the packets of one ingress port.",
         source: None,
         caught_by: ("fabric::converges_fairly", "slowest flow"),
-        also_fails: &[],
+        also_fails: &["fabric::ecn_does_the_work"],
         change: Change::Flaw(Flaw::SparesOnePort),
     },
     Fault {

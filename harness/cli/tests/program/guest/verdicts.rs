@@ -79,6 +79,21 @@ fn a_bridge_that_is_not_set_as_its_profile_says_fails() {
 }
 
 #[rstest]
+fn red_is_judged_at_other_settings(#[values(1.0, 4.0 / 3.0)] claimed: f64) {
+    let truth = [("kmin", 8e3), ("kmax", 24e3), ("pmax", 0.4)];
+    let options =
+        truth.map(|(key, value)| format!("--set {key}={value} --configure {key}={}", value * claimed));
+    softroce(&format!("--device linux-bridge marking_curve {}", options.join(" ")))
+        .expect((claimed != 1.0).into());
+}
+
+/// rxe keeps part of so many packets to itself, and sends it when the queue has begun to drain.
+#[test]
+fn packets_that_the_sender_holds_back_are_not_taken_for_queued() {
+    softroce("--device linux-bridge all_above --configure kmin=800KB --configure kmax=2400KB").expect(0);
+}
+
+#[rstest]
 #[case(0.7, "all")]
 #[case(0.8, "hardware")]
 #[case(1.0, "hardware")]

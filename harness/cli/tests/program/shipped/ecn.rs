@@ -49,12 +49,14 @@ fn an_interval_holds_the_truth_though_the_cell_is_unknown() {
 }
 
 #[rstest]
-#[case::nxos(nxos(1_500_000))]
-#[case::cumulus(curve(150_000, 1_500_000, 1.0, 900_000))]
-#[case::ten_megabytes(curve(1_000_000, 10_000_000, 0.05, 4_000_000))]
-fn kmax_may_lie_beyond_one_ports_xoff(#[case] curve: String) {
-    let cases = "none_below all_above marking_curve marks_before_pause";
-    all_are(Pass, &switch(&format!("{cases} {curve}"), ""));
+#[case::nxos(nxos(1_500_000), Verdict::Skipped)]
+#[case::cumulus(curve(150_000, 1_500_000, 1.0, 900_000), Pass)]
+#[case::ten_megabytes(curve(1_000_000, 10_000_000, 0.05, 4_000_000), Verdict::Skipped)]
+fn kmax_may_lie_beyond_one_ports_xoff(#[case] curve: String, #[case] above_kmax: Verdict) {
+    all_are(above_kmax, &switch(&format!("all_above {curve}"), ""));
+    let results = switch(&format!("none_below marking_curve marks_before_pause {curve}"), "");
+    all_are(Pass, &results);
+    assert_eq!(results[1].reason.contains("Out of reach: Kmax"), above_kmax != Pass, "{results:?}");
     all_are(Fail, &switch(&format!("{HARDWARE} marking_curve --fault marks-nothing {curve}"), ""));
 }
 
@@ -62,7 +64,7 @@ fn kmax_may_lie_beyond_one_ports_xoff(#[case] curve: String) {
 fn the_largest_values_that_ship_are_accepted() {
     let truth = "--set kmin=1MiB --set kmax=10MiB --set xoff=16MB";
     let told = "ecn = { kmin = '1MiB', kmax = '10MiB' }; buffer.xoff = '16MB'";
-    all_are(Pass, &switch(&format!("{HARDWARE} all_above xoff_threshold {truth}"), told));
+    all_are(Pass, &switch(&format!("all_above xoff_threshold {truth}"), told));
 }
 
 #[test]
@@ -97,8 +99,9 @@ fn rare_marks_fail_no_switch_by_chance(#[values(1, 3, 6, 8)] seed: u32) {
 
 #[test]
 fn a_link_that_marks_leave_mostly_idle_does_not_pass() {
-    all_are(
-        Fail,
-        &switch("ecn_does_the_work converges_fairly --set kmin=1000 --set kmax=2000 --set pmax=1", ""),
-    );
+    let curve = "--set kmin=1000 --set kmax=2000 --set pmax=1";
+    let results = switch(&format!("ecn_does_the_work converges_fairly {curve}"), "");
+    all_are(Verdict::Inconclusive, &results);
+    assert!(results.iter().all(|case| case.reason.contains("so it was not congested")));
+    all_are(Fail, &switch(&format!("marking_curve {curve}"), ""));
 }

@@ -24,11 +24,28 @@ fn a_wrong_icrc_needs_no_capture() {
 
 #[rstest]
 #[case::never_recovers("recovery --fault never-recovers")]
-#[case::rises_to_three_percent("recovery --set first_cut=0.01 --set first_target=0.03 --set rate_timer=50ms")]
-#[case::hardly_cuts("rate_reduction --set first_cut=0.98")]
 #[case::cuts_once("repeated_cuts --fault cuts-once")]
 fn faults_are_caught_with_no_law(#[case] options: &str) {
     all_are(Fail, &nic(&format!("--quirk nvidia-dcqcn {options}"), NO_LAW));
+}
+
+#[test]
+fn with_no_law_a_crawling_recovery_does_not_pass() {
+    let crawls =
+        "recovery --quirk nvidia-dcqcn --set first_cut=0.01 --set first_target=0.03 --set rate_timer=50ms";
+    let results = nic(crawls, NO_LAW);
+    all_are(Verdict::Inconclusive, &results);
+    assert!(results[0].reason.contains("would say if that is too slow"));
+    all_are(Fail, &nic(crawls, ""));
+}
+
+#[rstest]
+fn with_no_law_the_size_of_a_cut_is_said_to_be_out_of_reach(#[values(0.01, 0.98)] cut: f64) {
+    let options = format!("rate_reduction --quirk nvidia-dcqcn --set first_cut={cut}");
+    let results = nic(&options, NO_LAW);
+    all_are(Pass, &results);
+    assert!(results[0].reason.contains("Out of reach: the size of a cut"));
+    all_are(Fail, &nic(&options, ""));
 }
 
 #[rstest]

@@ -3,7 +3,7 @@
 use rocecheck_core::record::Verdict::{self, Fail, Pass};
 use rstest::rstest;
 
-use super::{HARDWARE, all_are, switch};
+use super::{all_are, switch};
 
 #[test]
 fn a_restoration_that_resumes_hold_up_fails_a_case_of_its_own() {
@@ -27,6 +27,7 @@ fn a_slow_poll_hides_no_early_timer(#[values(1, 2, 3, 4, 5, 6)] seed: u32) {
     assert!(early.iter().any(|case| case.verdict == Fail), "{early:?}");
     let brief = "--configure restoration_time=200ms --set restoration_time=1ms";
     all_are(Fail, &switch(&format!("restores {slow} {brief}"), "")[..1]);
+    all_are(Fail, &switch(&format!("restores {slow} --set restoration_time=330ms"), "")[..1]);
 }
 
 #[rstest]
@@ -35,7 +36,7 @@ fn a_slow_poll_hides_no_early_timer(#[values(1, 2, 3, 4, 5, 6)] seed: u32) {
     "watchdog = { detection_time = '200ms', restoration_time = '200ms' }"
 )]
 #[case::wide_tolerance("--set detection_time=140ms", "watchdog.tolerance = '50%'")]
-#[case::restores_late("--quirk watchdog-polls-slowly --set restoration_time=200ms", "")]
+#[case::restores_late("--quirk watchdog-polls-slowly --set restoration_time=280ms", "")]
 fn a_timer_has_the_same_limits_in_every_case(
     #[case] options: &str,
     #[case] profile: &str,
@@ -61,10 +62,4 @@ fn headroom_must_hold_small_packets(#[case] headroom: &str, #[case] verdict: Ver
     let results = switch(&format!("headroom --configure cell=416 --set headroom={headroom}"), "");
     all_are(verdict, &results);
     assert!(verdict == Pass || results[0].reason.contains("small"), "{}", results[0].reason);
-}
-
-#[test]
-fn pauses_of_a_lossy_priority_are_found_without_a_capture() {
-    let results = switch(&format!("{HARDWARE} buffer:: pfc:: --fault pauses-lossy"), "");
-    assert!(results.iter().any(|case| case.verdict == Fail));
 }
