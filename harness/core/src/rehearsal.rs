@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use rocecheck_frames::{Address, Mac};
 
 use crate::case::Case;
-use crate::evidence::{Capture, Connection, Endpoint, Evidence, Traffic};
+use crate::evidence::{Arrival, Capture, Connection, Endpoint, Evidence, Traffic};
 use crate::findings::Stop;
-use crate::plan::{Action, Flow, Plan, Step};
+use crate::plan::{Action, Flow, Load, Plan, Step, Transport};
 use crate::record::Skip;
 use crate::roles::Setup;
 use crate::testbed::{Bench, Broken};
@@ -51,8 +51,8 @@ impl Plan {
     }
 }
 
-/// What a case sends when no device answers it. A case that searches goes on from there
-/// with storms of other lengths.
+/// What a case sends to a device that takes any number of datagrams, and does nothing else. A search for what
+/// a queue holds then goes as far as it ever does.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rehearsal {
     /// Its storms, in order.
@@ -66,7 +66,7 @@ pub struct Rehearsal {
 }
 
 impl Rehearsal {
-    /// Runs the experiment of `case` on hosts that keep perfect time and see nothing.
+    /// Runs the experiment of `case` on hosts that keep perfect time and capture nothing.
     pub fn of(case: &Case, setup: &Setup) -> Self {
         let mut stage = Stage { setup, seen: Self::default() };
         let mut trials = Trials::new(&mut stage);
@@ -106,7 +106,17 @@ impl Bench for Stage<'_> {
         self.seen.deepest = depths.fold(self.seen.deepest, u32::max);
 
         let nobody = Endpoint::phantom(Address { mac: Mac([0; 6]), ip: [0; 4].into() }, 0);
-        let started = |flow: &Flow| Traffic { posted: vec![flow.load.start], ..Traffic::default() };
+        let started = |flow: &Flow| {
+            let Load { start, every, burst, count, .. } = flow.load;
+            if flow.transport != Transport::Ud || count == u32::MAX {
+                return Traffic { posted: vec![start], ..Traffic::default() };
+            }
+            let posted: Vec<Time> =
+                (0..count).map(|message| start + every * (message / burst.max(1))).collect();
+            let arrivals =
+                (0..count).map(|message| Arrival { at: plan.duration, message, class: None }).collect();
+            Traffic { completed: posted.clone(), posted, arrivals, ..Traffic::default() }
+        };
         let on_time = |step: &Step| (0..step.count).map(|index| step.due(index)).collect();
         Ok(Evidence {
             connections: vec![Connection { requester: nobody, responder: nobody }; plan.flows.len()],

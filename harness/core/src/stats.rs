@@ -99,11 +99,12 @@ pub fn mean(values: &[f64]) -> Option<Interval> {
     let mean = values.iter().sum::<f64>() / n;
     let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom;
     // The Cornish–Fisher expansion of Student's quantile, as polynomials in Z², each with its divisor.
-    let terms: [(&[f64], f64); 4] = [
+    let terms: [(&[f64], f64); 5] = [
         (&[1.0, 1.0], 4.0),
         (&[5.0, 16.0, 3.0], 96.0),
         (&[3.0, 19.0, 17.0, -15.0], 384.0),
         (&[79.0, 776.0, 1482.0, -1920.0, -945.0], 92_160.0),
+        (&[27.0, 339.0, 930.0, -1782.0, -765.0, 17_955.0], 368_640.0),
     ];
     let corrections = terms.iter().zip(1..).map(|((factors, divisor), power)| {
         factors.iter().fold(0.0, |sum, factor| sum * Z * Z + factor) / divisor / freedom.powi(power)

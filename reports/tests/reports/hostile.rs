@@ -1,7 +1,7 @@
 //! Text and numbers that a user or a device could put into a record.
 
 use rocecheck_core::profile::{Setting, Value};
-use rocecheck_core::record::{Run, Verdict};
+use rocecheck_core::record::{Run, Untested, Verdict};
 use rocecheck_core::text::{file_name, printable};
 use rocecheck_reports::{Terminal, results_json, summary, table, write_all};
 use rstest::rstest;
@@ -15,6 +15,12 @@ fn run_saying(text: &str) -> Run {
     all.extend([cases::pause(0.8), cases::watchdog()]);
     let mut device = sample::device("", all);
     (device.alterations, device.provenance.real) = (vec![String::new()], vec![String::new()]);
+    device.untested.push(Untested {
+        name: text.into(),
+        cases: vec![text.into()],
+        reason: text.into(),
+        waiver: None,
+    });
     device.facts.insert(text.into(), String::new());
     device
         .profile
@@ -26,7 +32,7 @@ fn run_saying(text: &str) -> Run {
 }
 
 fn replace_strings(json: &mut serde_json::Value, text: &str) {
-    let is_enum = |key: &str| ["verdict", "level", "kind", "unit", "style"].contains(&key);
+    let is_enum = |key: &str| ["verdict", "level", "kind", "unit", "style", "skip", "state"].contains(&key);
     match json {
         serde_json::Value::String(string) => *string = text.into(),
         serde_json::Value::Array(items) => items.iter_mut().for_each(|item| replace_strings(item, text)),

@@ -38,7 +38,7 @@ fn attributes_and_elements_agree_with_the_json() {
 #[case(Verdict::Fail, "failure", Some("fail"))]
 #[case(Verdict::Error, "error", Some("error"))]
 #[case(Verdict::Inconclusive, "error", Some("inconclusive"))]
-#[case(Verdict::Skipped, "skipped", None)]
+#[case(Verdict::Skipped, "skipped", Some("not_claimed"))]
 fn a_verdict_has_its_element(#[case] verdict: Verdict, #[case] element: &str, #[case] kind: Option<&str>) {
     let xml = device_file(sample::device("nic", vec![cases::bare("a::b", verdict, "Because.")]), "junit.xml");
     let document = parse(&xml);

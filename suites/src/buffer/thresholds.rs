@@ -19,7 +19,7 @@ fn finer(setup: &Setup) -> Result<Setup, Stop> {
 }
 
 fn margin(setup: &Setup) -> Result<f64, Stop> {
-    Ok(setup.value(keys::XOFF)? * setup.value(keys::BUFFER_TOLERANCE)?)
+    Ok(expected(setup, 0.0)? * setup.value(keys::BUFFER_TOLERANCE)?)
 }
 
 /// The threshold of a port while the others hold `used` bytes.

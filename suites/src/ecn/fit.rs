@@ -221,7 +221,12 @@ impl Marks {
                 tried.iter().map(ends).fold((value, value), |all, one| (all.0.min(one.0), all.1.max(one.1)));
             Interval::covering(value, least, most)
         };
-        let kmaxes = |found: &Candidate| (self.kmax(found.step).0, self.kmax(found.step).1.min(self.beyond));
+        // Pmax may exceed 1 in the search, so that it has an interval there too. Kmax is then where the ramp gets to 1.
+        let complete = |found: &Candidate, kmax: f64| found.kmin + (kmax - found.kmin) / found.pmax.max(1.0);
+        let kmaxes = |found: &Candidate| {
+            let (least, most) = self.kmax(found.step);
+            (complete(found, least), complete(found, most.min(self.beyond)))
+        };
         let pmaxes = |found: &Candidate| {
             let inside = |root: f64| self.likelihood(found.step, found.kmin, root * root) >= enough;
             let [least, most] =
@@ -237,7 +242,7 @@ impl Marks {
         };
         Some(Fit {
             kmin: span(top.kmin, &|found| ((found.kmin - found.grid).max(0.0), found.kmin + found.grid)),
-            kmax: span(self.likeliest_kmax(top.step), &kmaxes),
+            kmax: span(complete(&top, self.likeliest_kmax(top.step)), &kmaxes),
             pmax: span(top.pmax.min(1.0), &pmaxes),
             reached: tried.iter().all(|found| found.step < self.bins.len()),
             likelihood: top.likelihood,

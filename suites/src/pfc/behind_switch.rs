@@ -4,13 +4,15 @@ use crate::kit::*;
 
 /// Without a known Xoff, the burst is doubled from the first of these up to the second.
 const BURSTS: [f64; 2] = [1e6, 32e6];
+/// A switch's headroom is taken to hold no more than this long at the line's rate.
+const HEADROOM: Time = Time::us(20);
 const CONTROL: &str = "the same from another NIC";
 
 pub(super) const HONOURS_SWITCH_PAUSE: Case = Case {
     id: "pfc::honours_switch_pause",
     requirement: "A NIC behind a switch stops when the switch pauses it, before the switch has to drop.",
     source: (Level::VendorPractice, "The purpose of a lossless priority"),
-    method: "The far host holds the switch's egress shut while the NIC sends twice the switch's Xoff in datagrams, or \
+    method: "The far host holds the switch's egress shut while the NIC sends more than twice the switch's Xoff in datagrams, or \
              ever more if that is unknown, and for more than one longest pause. The NIC's counter or its stalled \
              completions show the pause. Where the far host cannot send PFC, a third host congests the egress instead. \
              A direct cable would add the timing of single pauses.",
@@ -51,7 +53,9 @@ fn stalled(setup: &Setup, trial: &Trial) -> bool {
 }
 
 fn experiment(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
-    let [mut bytes, most] = setup.profile.get(keys::XOFF).map_or(BURSTS, |xoff| [2.0 * xoff; 2]);
+    // A NIC that ignores the pause loses nothing until the headroom is full too.
+    let beyond = |xoff: f64| 2.0 * xoff + HEADROOM.seconds() * setup.sender.speed.0 as f64 / 8.0;
+    let [mut bytes, mut most] = setup.profile.get(keys::XOFF).map_or(BURSTS, |xoff| [beyond(xoff); 2]);
     loop {
         let count = fill::datagrams_in(setup, bytes);
         send(setup, trials, &setup.sender, count, "a pause that the switch passes on")?;
@@ -64,7 +68,8 @@ fn experiment(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
             Some(other) if lost && !paused && setup.can_hold() => {
                 return send(setup, trials, other, count, CONTROL);
             }
-            _ if lost || paused || bytes >= most => return Ok(()),
+            _ if lost || stalled(setup, trial) || bytes >= most => return Ok(()),
+            _ if paused => [bytes, most] = [beyond(bytes); 2],
             _ => bytes *= 2.0,
         }
     }

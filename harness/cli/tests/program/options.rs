@@ -29,7 +29,7 @@ use crate::support::{Ended, command, measurement, rocecheck, run};
 #[case("--set first_cut=-1", "out of range")]
 #[case("--set pmax=NaN", "a ratio such as")]
 #[case("--speed 400G", "--speed is for --testbed model")]
-#[case("--testbed model --speed 400", "25G to 800G")]
+#[case("--testbed model --speed 400", "10G to 800G")]
 #[case("--guest-timeout 0", "from 1s")]
 #[case("--jobs 0", "--jobs")]
 #[case("watchdgo", "did you mean `watchdog`?")]
@@ -123,6 +123,6 @@ fn a_profile_file_overrides_the_configuration() {
     assert!(ended.ids("reference-nic", Verdict::Skipped).contains(&"pfc::zero_resumes".into()));
     for id in ["dcqcn::rate_reduction", "dcqcn::recovery"] {
         let case = ended.case("reference-nic", id);
-        assert!(case.verdict == Verdict::Pass && case.reason.contains("gives no law"), "{case:?}");
+        assert!(case.verdict == Verdict::Pass && case.reason.contains("Out of reach"), "{case:?}");
     }
 }

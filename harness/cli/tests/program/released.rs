@@ -51,7 +51,7 @@ fn every_format_has_a_run() {
 #[rstest]
 #[case("1-nic", 1, 3)]
 #[case("1-every-suite", 1, 15)]
-#[case("1-untested-suite", 0, 1)]
+#[case("1-untested-suite", 3, 1)]
 #[case("1-softroce", 0, 3)]
 fn a_run_opens_with_every_field_and_its_evidence(#[case] name: &str, #[case] code: i32, #[case] ran: usize) {
     let copy = copy_of(name);

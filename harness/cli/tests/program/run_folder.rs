@@ -17,7 +17,9 @@ fn report(run: &Ended) -> Ended {
 pub fn judge_again(store: &Store) -> usize {
     let mut judged = 0;
     for device in store.load_run().unwrap().devices {
-        for result in device.cases.iter().filter(|result| result.verdict != Verdict::Skipped) {
+        for result in
+            device.cases.iter().filter(|result| result.trials > 0 && result.verdict != Verdict::Skipped)
+        {
             let stored = store.load_trials(&device.name, result).unwrap();
             let case = rocecheck_suites::cases().find(|case| case.id == result.id).unwrap();
             if case.extras.revision == result.revision {

@@ -55,7 +55,8 @@ fn an_error_that_came_after_the_trials_stays_an_error() {
 #[test]
 fn two_runs_in_which_nothing_could_run_cannot_be_compared() {
     let broken =
-        run("--testbed model --device reference-switch min_interval --require min_interval").expect(2);
+        run("--testbed model --device reference-switch --instruments hardware xoff_thr --require xoff_thr")
+            .expect(2);
     let ended = Ended::of(command("compare").arg(broken.path("")).arg(broken.path(""))).expect(2);
     assert!(ended.stderr.contains("no case ran in both"), "{}", ended.stderr);
     assert!(fs::read_to_string(broken.path("index.html")).unwrap().contains("0 of 1 case ran."));

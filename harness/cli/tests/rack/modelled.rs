@@ -145,7 +145,7 @@ fn a_nic_behind_a_switch_is_judged_without_its_counter_or_xoff(
 fn senders_that_ignore_pfc_serve_the_cases_that_need_none() {
     let testbed = model(&[], |lab| lab.ports.iter_mut().for_each(|port| port.obeys_pfc = false));
     let results = results(&testbed, SWITCH, &["class_survives", "buffer::incast_lossless"]);
-    assert_eq!(passes(&results), 2, "{results:?}");
+    assert_eq!(passes(&results), 1, "{results:?}");
     let skipped = results.last().unwrap();
     assert!(skipped.reason.contains("senders that obey PFC, which is off or unknown on"), "{skipped:?}");
 }

@@ -302,6 +302,7 @@ fn an_incast_deeper_than_a_nics_queue_is_skipped() {
         "name = \"switch-1\"",
         "name = \"switch-1\"\nexpect.ecn = { claimed = true, kmax = '400KB', marks_lossy = false }",
     );
+    edit(&desk, "storms = false", "storms = true");
     assert!(would_run(&desk, "switch-1", "ecn::other_queues_unmarked"));
     edit(&desk, "500us", "2ms");
     assert!(!would_run(&desk, "switch-1", "ecn::other_queues_unmarked"));

@@ -40,7 +40,8 @@ fn a_nic_with_two_lossless_classes() {
         [(0, lane(0, 20.0)), (3, lane(1, 20.0)), (4, lane(2, 60.0)), (5, lane(2, 60.0)), (6, lane(3, 0.0))]
             .into();
     qos.parameters.extend([keys::GAIN.set(0.004), (keys::CNP_INTERVAL.name.into(), keys::KMIN.set(0.0).1)]);
-    let expected = "cnp.claimed = false\ndcqcn.claimed = true\ndcqcn.gain = 0.004\nets.claimed = true\nets.share = 0.75\n\
+    let expected = "cnp.claimed = false\ncnp.interval = \"0 s\"\n\
+                    dcqcn.claimed = true\ndcqcn.gain = 0.004\nets.claimed = true\nets.share = 0.75\n\
                     ets.strict_cnp = true\npfc.claimed = true\nqos.cm_tos = 138\nqos.dscp = 34\nqos.lossy_dscp = 0\n\
                     qos.lossy_priority = 0\nqos.other_dscps = [0, 48]\nqos.priority = 4\nqos.second_dscp = 26\n\
                     qos.second_priority = 3\nqos.shared_priorities = [5]\n";
@@ -83,7 +84,7 @@ fn a_switch_gives_a_profile_that_resolves(
     let profile = Profile::resolve(&Source::built_in("standards").unwrap(), &layer).unwrap();
     assert_eq!((profile.claims(keys::ECN), profile.get(keys::KMIN)), (ecn, expected));
     assert_eq!(profile.get(keys::DETECTION_TIME).unwrap().seconds(), 0.2);
-    assert!(profile.claims(keys::WATCHDOG) && !layer.contains_key("watchdog.action"));
+    assert!(profile.claims(keys::WATCHDOG) && profile.refused["watchdog.action"].contains("alert"));
 }
 
 #[rstest]

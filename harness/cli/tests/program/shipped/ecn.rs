@@ -62,8 +62,8 @@ fn kmax_may_lie_beyond_one_ports_xoff(#[case] curve: String, #[case] above_kmax:
 
 #[test]
 fn the_largest_values_that_ship_are_accepted() {
-    let truth = "--set kmin=1MiB --set kmax=10MiB --set xoff=16MB";
-    let told = "ecn = { kmin = '1MiB', kmax = '10MiB' }; buffer.xoff = '16MB'";
+    let truth = "--set kmin=1MiB --set kmax=10MiB --set xoff=16MB --set pool=40MB";
+    let told = "ecn = { kmin = '1MiB', kmax = '10MiB' }; buffer = { xoff = '16MB', pool = '40MB' }";
     all_are(Pass, &switch(&format!("all_above xoff_threshold {truth}"), told));
 }
 

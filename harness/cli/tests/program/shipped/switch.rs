@@ -55,6 +55,13 @@ fn a_hold_does_not_fire_a_quick_watchdog() {
     assert!(results.iter().filter(|case| case.verdict == Pass).count() > 20);
 }
 
+#[test]
+fn the_tolerance_of_xoff_is_that_of_the_threshold_in_force() {
+    let told = "buffer = { xoff = '16MB', pool = '2MB' }";
+    all_are(Pass, &switch("xoff_threshold --set xoff=1MB --set pool=2MB", told));
+    all_are(Fail, &switch("xoff_threshold --set xoff=700KB", told));
+}
+
 #[rstest]
 #[case("40KB", Fail)]
 #[case("400KB", Pass)]
