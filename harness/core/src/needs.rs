@@ -95,8 +95,11 @@ impl Need {
     /// What would give a lab this.
     pub(crate) fn fix(self) -> &'static str {
         match self {
-            Self::ReceiverSees | Self::ReceiverSeesPfc | Self::SendersSee => {
-                "An offloaded NIC hides these from its host: use a tester that shows them, and say so in the lab file."
+            Self::ReceiverSees => {
+                "Most offloaded NICs hide it: use a tester that has a sniffer QP, or SoftRoCE."
+            }
+            Self::ReceiverSeesPfc | Self::SendersSee => {
+                "Most offloaded NICs hide these: use testers that show them, and give them `captures_pfc = true`."
             }
             Self::Phantoms(_) => "Give the tester unused addresses of its subnet as `phantoms`.",
             Self::Senders(_) | Self::Oversubscription => "Cable more hosts to the switch.",

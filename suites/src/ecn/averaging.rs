@@ -49,9 +49,10 @@ pub(super) fn measure(
     if let Some((small, many)) = [4, 2].into_iter().find_map(smaller).filter(|_| unknown) {
         // Enough rounds that chance blurs the lag by a fifth of Kmin's margin.
         let set = curve(setup)?;
-        let shares = (0..queue.packets()).map(|ahead| set.share(f64::from(ahead) * large.value));
+        let mut shares = (0..queue.packets()).map(|ahead| set.share(f64::from(ahead) * large.value));
         let variance: f64 = shares.clone().map(|share| share * (1.0 - share)).sum();
-        let aim = (margins(setup)?[0] / large.value / 5.0).max(0.5) * shares.last().unwrap_or(1.0).max(0.001);
+        let aim =
+            (margins(setup)?[0] / large.value / 5.0).max(0.5) * shares.next_back().unwrap_or(1.0).max(0.001);
         let rounds = |queue: &Queue, share: f64| {
             ((3.0 * share * variance * (stats::Z / aim).powi(2)) as u32)
                 .min(MOST / queue.packets().max(1))

@@ -7,6 +7,7 @@ mod foreign_lldp;
 mod guest;
 mod incomplete;
 mod listening;
+mod long_storms;
 mod manual;
 mod options;
 mod released;

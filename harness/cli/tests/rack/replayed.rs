@@ -296,7 +296,7 @@ fn recovery_runs_the_commands_of_the_named_cables_only() {
 
 #[test]
 fn an_incast_deeper_than_a_nics_queue_is_skipped() {
-    let desk = initialised(3, |_, survey| rdma(survey).mtu = Some(1024));
+    let desk = initialised(3, |_, _| ());
     edit(
         &desk,
         "name = \"switch-1\"",
@@ -304,7 +304,7 @@ fn an_incast_deeper_than_a_nics_queue_is_skipped() {
     );
     edit(&desk, "storms = false", "storms = true");
     assert!(would_run(&desk, "switch-1", "ecn::other_queues_unmarked"));
-    edit(&desk, "500us", "2ms");
+    edit(&desk, "500us", "3ms");
     assert!(!would_run(&desk, "switch-1", "ecn::other_queues_unmarked"));
 }
 
