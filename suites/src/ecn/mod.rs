@@ -32,7 +32,7 @@ const ADVICE: &str =
 /// How deep a queue is built, as a multiple of Kmax.
 const DEEPEST: f64 = 1.5;
 /// Marks that cannot all stay away by chance.
-const SURE: f64 = 20.0;
+pub(crate) const SURE: f64 = 20.0;
 /// The rise of the ramp, in chance of a mark, that is too small to matter. Kmin may be off by as much.
 const IMMATERIAL: f64 = 0.001;
 
@@ -41,7 +41,7 @@ const IMMATERIAL: f64 = 0.001;
 const SETTLING: u32 = 16;
 
 /// Whether each datagram of `flow` arrived marked, in the order of arrival.
-fn marks(trial: &Trial, flow: usize) -> impl Iterator<Item = bool> {
+pub(crate) fn marks(trial: &Trial, flow: usize) -> impl Iterator<Item = bool> {
     trial.arrivals(flow).iter().map(|arrival| arrival.class.is_some_and(|class| class.ecn() == Ecn::Ce))
 }
 
@@ -55,6 +55,11 @@ fn configured(setup: &Setup) -> Result<Curve, Stop> {
         pmax: profile.get(keys::PMAX).unwrap_or(0.0),
         law,
     })
+}
+
+/// The share of packets that the profile's curve marks at `depth`, if it has a curve.
+pub(crate) fn share_at(setup: &Setup, depth: f64) -> Option<f64> {
+    configured(setup).ok().map(|curve| curve.share(depth))
 }
 
 /// How far Kmin and Kmax may lie from the profile's. A queue that stands is built less finely than one that is held.

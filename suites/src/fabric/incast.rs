@@ -2,6 +2,7 @@
 
 use rocecheck_core::units::BitRate;
 
+use crate::ecn;
 use crate::kit::*;
 
 /// DCQCN needs thousands of packets to settle, which a slow link does not carry in useful time.
@@ -135,7 +136,8 @@ fn paused_share(setup: &Setup, trials: &[Trial]) -> Result<Option<Interval>, Sto
     Ok(shares.iter().filter_map(|shares| stats::mean(shares)).max_by(|a, b| a.value.total_cmp(&b.value)))
 }
 
-/// The mean rate of the slowest sender's QPs over all incasts, as a share of the mean of all QPs.
+/// The mean rate of the slowest sender's QPs over all incasts, as a share of the mean of all QPs. A sender that starts
+/// late may lag with all its QPs for a whole incast, so a share below the limit takes each incast as one sample.
 fn least_share(setup: &Setup, trials: &[Trial]) -> Result<Option<Interval>, Stop> {
     let mut shares = vec![Vec::new(); setup.senders().count()];
     for trial in trials {
@@ -143,7 +145,15 @@ fn least_share(setup: &Setup, trials: &[Trial]) -> Result<Option<Interval>, Stop
         let mean = (rates.iter().sum::<f64>() / rates.len() as f64).max(f64::MIN_POSITIVE);
         rates.iter().enumerate().for_each(|(flow, rate)| shares[flow / QPS_PER_SENDER].push(rate / mean));
     }
-    Ok(shares.iter().filter_map(|shares| stats::mean(shares)).min_by(|a, b| a.low().total_cmp(&b.low())))
+    let least = |together: usize| {
+        let pooled = |shares: &Vec<f64>| {
+            let means = shares.chunks(together).map(|some| some.iter().sum::<f64>() / together as f64);
+            stats::mean(&means.collect::<Vec<_>>())
+        };
+        shares.iter().filter_map(pooled).min_by(|a, b| a.low().total_cmp(&b.low()))
+    };
+    let limit = setup.value(keys::FAIRNESS)?;
+    Ok(least(1).filter(|by_qp| by_qp.value >= limit).or_else(|| least(QPS_PER_SENDER)))
 }
 
 pub(super) const ECN_DOES_THE_WORK: Case = Case {
@@ -152,7 +162,7 @@ pub(super) const ECN_DOES_THE_WORK: Case = Case {
     source: (Level::Configuration, "fabric.paused_share"),
     method: "All senders fill the receiver's link with eight QPs each. Their captures give the share of the time for which \
              they were paused once it has settled; if any was, it is repeated six times or more. An overload with \
-             datagrams, which CNPs do not slow, is the control.",
+             datagrams, which CNPs do not slow, is the control: the switch fails only if it withholds marks there.",
     advice: "Check that the switch marks well below Xoff, that senders use ECT, and that CNPs get through.",
     needs: STEADY,
     extras: Extras::NONE.revised(2),
@@ -167,11 +177,11 @@ pub(super) const ECN_DOES_THE_WORK: Case = Case {
         findings.plot(pauses::plot(&trials[0], setup.senders(), setup.value(keys::PRIORITY)?));
         let (name, limit) = (("paused_share", Unit::Ratio), setup.value(keys::PAUSED_SHARE)?);
         let worst = paused_share(setup, trials)?.unwrap_or(Interval::exact(f64::NAN));
-        if worst.low() > limit && !can_hold_back(setup, control) {
+        if worst.low() > limit && !withholds_marks(setup, control)? {
             findings.report(name, worst);
             return Err(Stop::Inconclusive(format!(
-                "A sender was paused for {:.0}% of the time. But the switch does mark, and is set to pause the senders before \
-                 its queue reaches Kmax, so its settings may be to blame and not it. Lower Kmax or raise Xoff.",
+                "A sender was paused for {:.0}% of the time. But the switch marks every sender as it is set to, so its \
+                 settings or the hosts' rate control may be to blame. Lower Kmax, raise Xoff, or test the NICs.",
                 worst.value * 100.0
             )));
         }
@@ -188,17 +198,15 @@ pub(super) const ECN_DOES_THE_WORK: Case = Case {
     },
 };
 
-/// Whether marks could be expected to hold any senders back: the curve gets to every packet before one of them is
-/// paused. If the datagrams of the `control` drew no mark at all, its shape is no excuse.
-fn can_hold_back(setup: &Setup, control: &Trial) -> bool {
-    let arrivals = (0..control.plan.flows.len()).flat_map(|flow| control.arrivals(flow));
-    let marks = arrivals.filter_map(|arrival| arrival.class).any(|class| class.ecn() == Ecn::Ce);
-    !marks
-        || setup
-            .profile
-            .get(keys::KMAX)
-            .zip(setup.profile.get(keys::XOFF))
-            .is_none_or(|(kmax, xoff)| kmax < xoff)
+/// Whether some sender's datagrams in the `control` drew far fewer marks than were due, or none if the curve is unknown.
+fn withholds_marks(setup: &Setup, control: &Trial) -> Result<bool, Stop> {
+    // A third of them or more met a queue that was nearly Xoff deep.
+    let share = ecn::share_at(setup, 0.8 * setup.value(keys::XOFF)?).map(|share| share / 3.0);
+    Ok((0..control.plan.flows.len()).any(|flow| {
+        let marks = ecn::marks(control, flow).filter(|&marked| marked).count() as f64;
+        let due = share.map(|share| share * control.arrivals(flow).len() as f64);
+        due.map_or(marks == 0.0, |due| due >= ecn::SURE && marks < due / 4.0)
+    }))
 }
 
 pub(super) const CONVERGES_FAIRLY: Case = Case {
@@ -206,7 +214,7 @@ pub(super) const CONVERGES_FAIRLY: Case = Case {
     requirement: "In a steady incast no sender is at a lasting disadvantage.",
     source: (Level::Configuration, "fabric.least_share"),
     method: "All senders fill the receiver's link with eight QPs each. Once it has settled, the mean rate of the slowest \
-             sender's QPs is compared with that of all. Their spread gives the interval, which repeats narrow.",
+             sender's QPs is compared with that of all. Their spread gives the interval. A failure takes six incasts or more.",
     advice: "Check that the switch marks every ingress port alike, and that all NICs have the same DCQCN parameters.",
     needs: STEADY,
     extras: Extras::NONE.revised(2),

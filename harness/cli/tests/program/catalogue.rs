@@ -29,6 +29,13 @@ fn drawn_devices_get_no_wrong_verdict() {
     );
 }
 
+/// In these draws the hosts' rate control is too weak for the incast, or one sender lags after a late start.
+#[rstest]
+fn a_switch_is_not_blamed_for_its_hosts(#[values(457, 563, 608, 792)] seed: u32) {
+    rocecheck(&format!("selftest --random 1 --seed {seed} --no-faults converges_fairly ecn_does_the_work"))
+        .expect(0);
+}
+
 #[test]
 fn the_self_test_fails_where_a_fault_cannot_be_caught() {
     let ended = rocecheck("selftest may-fragment --instruments hardware").expect(1);

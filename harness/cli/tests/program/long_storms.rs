@@ -27,9 +27,10 @@ impl Bench for Tapped<'_> {
     }
 
     fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
-        let taps = [&plan.taps[..], std::slice::from_ref(&self.1)].concat();
+        let absent = plan.taps.iter().all(|tap| tap.port != self.1.port);
+        let taps = plan.taps.iter().chain(absent.then_some(&self.1)).cloned().collect();
         let mut evidence = self.0.run(&Plan { taps, ..plan.clone() })?;
-        evidence.captures.retain(|capture| capture.port != self.1.port);
+        evidence.captures.retain(|capture| plan.taps.iter().any(|tap| tap.port == capture.port));
         Ok(evidence)
     }
 }
