@@ -18,21 +18,33 @@ pub(super) fn spacing(setup: &Setup, run: &[Arrival]) -> Interval {
     Interval::new(span.seconds(), error.seconds()).over(Interval::exact((run.len() - 1) as f64))
 }
 
-/// The shortest stretch in which a rate is measured to within a third of the tolerance.
-pub(super) fn shortest_window(setup: &Setup) -> Time {
+/// The stretch in which a rate is measured to within `share` of the tolerance.
+fn window_for(setup: &Setup, share: f64) -> Time {
     let tolerance = setup.profile.get(keys::RATE_TOLERANCE).unwrap_or(0.05).max(0.03);
     (setup.receiver.port.instruments.completion_resolution * 2)
-        .scaled(3.0 / tolerance)
+        .scaled(share.recip() / tolerance)
         .max(bulk::message_time(setup) * 3)
 }
 
-/// The longest stretch that is used, which fits into half of the first stair.
+/// Most of the first stair, where timestamps are too coarse for half of it and that much still tells the cut.
+fn coarse_window(setup: &Setup) -> Option<Time> {
+    let stair = Law::of(setup).filter(|law| law.counter.is_some())?.first_stair();
+    let least = window_for(setup, 1.6).max(bulk::message_time(setup) * 24);
+    Some(stair.scaled(0.8)).filter(|&window| stair / 2 < window_for(setup, 1.0 / 3.0) && window >= least)
+}
+
+/// The shortest stretch that is used.
+pub(super) fn shortest_window(setup: &Setup) -> Time {
+    coarse_window(setup).unwrap_or_else(|| window_for(setup, 1.0 / 3.0))
+}
+
+/// The longest stretch that is used, which as a rule fits into half of the first stair.
 pub(super) fn longest_window(setup: &Setup) -> Time {
     let enough = (bulk::message_time(setup) * 96).max(Time::us(60)).max(monitor(setup).scaled(1.3));
-    match Law::of(setup) {
+    coarse_window(setup).unwrap_or_else(|| match Law::of(setup) {
         Some(law) => (law.first_stair() / 2).min(enough),
         None => enough.max(rate_timer(setup) / 2),
-    }
+    })
 }
 
 /// A stream with `count` CNPs, `every` apart, that is watched for `after` once they have taken effect.
@@ -97,13 +109,19 @@ impl Dip {
         let load = before.value / setup.sender.speed.0 as f64;
         let finest = found.last().copied().or_else(|| measure(&shortest));
         let Some((finest_window, _, finest)) = finest else {
-            // So few came that the rate is next to nothing.
-            let share = Interval::between(
-                0.0,
-                (usual.high() * 2.0 / (until.min(trial.plan.duration) - sent - setup.latency()).seconds())
-                    .min(1.0),
-            );
-            return Ok(Self { share, lasts: longest, began: sent, blur: Time::NEVER, load });
+            // Either so few came that the rate is next to nothing, or the timestamps are too coarse for the trial.
+            let watched = until.min(trial.plan.duration) - sent - setup.latency();
+            let (most, lasts) = match watched >= shortest * 2 {
+                true => ((usual.high() * 2.0 / watched.seconds()).min(1.0), longest),
+                false => (1.0, Time::ZERO),
+            };
+            return Ok(Self {
+                share: Interval::between(0.0, most),
+                lasts,
+                began: sent,
+                blur: Time::NEVER,
+                load,
+            });
         };
         let flat =
             found.iter().find(|found| found.2.low() <= finest.high() && (known || found.0 > finest_window));
@@ -126,7 +144,7 @@ impl Dip {
         let error = setup.receiver.port.instruments.completion_resolution.scaled(2.0 / lost);
         Ok(Self {
             share: Interval::covering(share.value, share.low().min(finest.low()), share.high()),
-            lasts: if known { window * 2 } else { window },
+            lasts: if known && coarse_window(setup).is_none() { window * 2 } else { window },
             began: run[0].at - Time::from_seconds(late),
             blur: Time::from_seconds(unsure) + error,
             load,

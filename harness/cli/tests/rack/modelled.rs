@@ -150,6 +150,21 @@ fn senders_that_ignore_pfc_serve_the_cases_that_need_none() {
     assert!(skipped.reason.contains("senders that obey PFC, which is off or unknown on"), "{skipped:?}");
 }
 
+/// The resolutions and latencies of a NIC without timestamps, on a host that spins and on one that sleeps.
+#[rstest]
+fn coarse_timestamps_fail_no_correct_device(#[values(2, 50)] microseconds: i64) {
+    let resolution = Time::us(microseconds);
+    let testbed = model(&[], |lab| {
+        for Port { instruments, .. } in &mut lab.ports {
+            (instruments.completion_resolution, instruments.latency) = (resolution, resolution * 5);
+        }
+    });
+    let mut all = [NIC, SWITCH].map(|device| results(&testbed, device, &[])).concat();
+    assert!(all.iter().filter(|case| case.verdict == Verdict::Pass).count() > 80);
+    all.retain(|case| case.verdict <= Verdict::Error);
+    assert_eq!(all.iter().map(|case| (&case.id, &case.reason)).collect::<Vec<_>>(), []);
+}
+
 #[test]
 fn nics_without_uc_are_tested_without_it() {
     let testbed = model(&[], |lab| lab.ports.iter_mut().for_each(|port| port.lacks_uc = true));

@@ -3,6 +3,9 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+use rocecheck_core::store::Store;
+use rocecheck_frames::Ecn;
+
 use super::FULL_RUN;
 use crate::support::{measurement, tshark};
 
@@ -50,13 +53,12 @@ fn the_dscps_are_all_sixty_four() {
 
 #[test]
 fn the_marks_are_those_counted() {
-    for (device, id, name) in [
-        ("linux-bridge", "ecn::marking_curve", "marks_seen"),
-        ("reference-switch", "ecn::marking_curve", "marks_seen"),
-        ("rxe", "roce::accepts_ce", "marks_sent"),
-    ] {
+    for (device, id, name) in
+        [("linux-bridge", "ecn::marking_curve", "marks_seen"), ("rxe", "roce::accepts_ce", "marks_sent")]
+    {
         let marks: usize = captures(device, id)
             .iter()
+            .filter(|capture| !capture.to_string_lossy().ends_with("sender-1.pcapng"))
             .map(|capture| column(capture, "ip.dsfield.ecn == 3", "frame.number").len())
             .sum();
         assert_eq!(Some(marks as f64), measurement(&FULL_RUN.case(device, id), name).value, "{device}");
@@ -68,11 +70,11 @@ fn the_quanta_are_those_stated() {
     let mut stated = Vec::new();
     for capture in captures("reference-nic", "pfc::pause_follows_quanta") {
         let quanta = column(&capture, "macc.cbfc.enbv.c3 == 1", "macc.cbfc.pause_time.c3");
-        assert_eq!(quanta, vec![quanta[0].clone(); 7]);
+        assert_eq!(quanta, vec![quanta[0].clone(); 11]);
         stated.push(quanta[0].clone());
     }
     let note = &FULL_RUN.case("reference-nic", "pfc::pause_follows_quanta").notes[0];
-    assert_eq!(*note, format!("7 frames were sent for each of these quanta: {}.", stated.join(", ")));
+    assert_eq!(*note, format!("11 frames were sent for each of these quanta: {}.", stated.join(", ")));
 }
 
 #[test]
@@ -107,4 +109,16 @@ fn our_dcbx_tlvs_decode() {
     );
     let shown = rows[0].iter().map(|value| value.replace("True", "1").replace("False", "0"));
     assert_eq!(shown.collect::<Vec<_>>(), ["1", "0", "70", "0x12b7"]);
+}
+
+/// Under PFC the marks are read from completions, and only the first bursts are captured as well.
+#[test]
+fn the_marks_in_completions_are_those_on_the_wire() {
+    let (device, id) = ("reference-switch", "ecn::marking_curve");
+    let stored = Store::open(&FULL_RUN.path("")).load_trials(device, &FULL_RUN.case(device, id)).unwrap();
+    let captured = stored.trials.iter().filter(|trial| trial.plan.taps.iter().any(|tap| !tap.control_only));
+    let arrivals = captured.flat_map(|trial| &trial.evidence.flows).flat_map(|flow| &flow.arrivals);
+    let marked = arrivals.filter(|arrival| arrival.class.is_some_and(|class| class.ecn() == Ecn::Ce)).count();
+    let seen = |capture: &PathBuf| column(capture, "ip.dsfield.ecn == 3", "frame.number").len();
+    assert!(marked > 0 && captures(device, id).iter().map(seen).sum::<usize>() == marked, "{marked}");
 }

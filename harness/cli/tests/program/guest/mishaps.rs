@@ -31,7 +31,7 @@ fn ends(process: Pid) -> bool {
     !is_running()
 }
 
-/// Starts the reference switch's cases, and calls `act` with the program and its QEMU once one has passed.
+/// Starts the reference switch's cases, and calls `act` with the program and its QEMU once one has passed in it.
 /// Gives how the program ended, if it was not killed, and its folder.
 fn interfere(options: &str, act: impl Fn(Pid, Pid)) -> (Option<i32>, String, TempDir) {
     let folder = TempDir::new().unwrap();
@@ -39,7 +39,7 @@ fn interfere(options: &str, act: impl Fn(Pid, Pid)) -> (Option<i32>, String, Tem
     let mut child =
         program.current_dir(&folder).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let (mut stderr, mut said) = (BufReader::new(child.stderr.take().unwrap()), String::new());
-    while !said.contains("] pass ") {
+    while !said.contains("] pass reference-switch qos::") {
         assert_ne!(stderr.read_line(&mut said).unwrap(), 0, "{said}");
     }
     let id = Pid::from_raw(child.id() as i32);
