@@ -29,8 +29,10 @@ fn window_for(setup: &Setup, share: f64) -> Time {
 /// Most of the first stair, where timestamps are too coarse for half of it and that much still tells the cut.
 fn coarse_window(setup: &Setup) -> Option<Time> {
     let stair = Law::of(setup).filter(|law| law.counter.is_some())?.first_stair();
-    let least = window_for(setup, 1.6).max(bulk::message_time(setup) * 24);
-    Some(stair.scaled(0.8)).filter(|&window| stair / 2 < window_for(setup, 1.0 / 3.0) && window >= least)
+    let (message, resolution) =
+        (bulk::message_time(setup), setup.receiver.port.instruments.completion_resolution);
+    let is_coarse = resolution * 4 > message && stair / 2 < window_for(setup, 1.0 / 3.0);
+    Some(stair.scaled(0.8)).filter(|&window| is_coarse && window >= window_for(setup, 1.6).max(message * 12))
 }
 
 /// The shortest stretch that is used.

@@ -165,6 +165,23 @@ fn coarse_timestamps_fail_no_correct_device(#[values(2, 50)] microseconds: i64) 
     assert_eq!(all.iter().map(|case| (&case.id, &case.reason)).collect::<Vec<_>>(), []);
 }
 
+/// SoftRoCE on a slow link times a message no better than to a frame.
+#[rstest]
+#[case(0.5, Verdict::Pass)]
+#[case(0.8, Verdict::Fail)]
+fn a_cut_is_timed_with_a_resolution_of_one_frame(#[case] cut: f64, #[case] expected: Verdict) {
+    let alterations = Alterations { settings: vec![format!("first_cut={cut}")], ..Alterations::default() };
+    let speed = BitRate::mbps(1);
+    let mut testbed = ModelTestbed::new(Behaviour::new(speed, &alterations).unwrap(), 1);
+    let frame = speed.frame_time(1_120);
+    for Port { instruments, mtu, .. } in &mut testbed.lab_mut().ports {
+        (instruments.completion_resolution, instruments.least_message_gap) = (frame, frame);
+        (instruments.latency, *mtu) = (frame * 2, 1_024);
+    }
+    let result = results(&testbed, NIC, &["dcqcn::rate_reduction"]).remove(0);
+    assert!(result.verdict == expected && !result.reason.contains("Out of reach"), "{}", result.reason);
+}
+
 #[test]
 fn nics_without_uc_are_tested_without_it() {
     let testbed = model(&[], |lab| lab.ports.iter_mut().for_each(|port| port.lacks_uc = true));
