@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use rocecheck_core::record::Verdict;
 use rocecheck_core::store::Store;
 use rocecheck_core::units::Unit;
 
@@ -35,7 +34,7 @@ fn device_time(site: &Site, options: &str, seed: &mut u32) -> Result<[f64; 2]> {
     let (_, store) = run_suites(site, &format!("--testbed model --speed 100G --seed {seed} {options}"))?;
     let (mut planned, mut added) = (0.0, 0.0);
     for device in store.load_run()?.devices {
-        for case in device.cases.iter().filter(|case| case.verdict != Verdict::Skipped) {
+        for case in device.cases.iter().filter(|case| case.trials > 0) {
             planned += case.device_seconds;
             let stored = store.load_trials(&device.name, case)?;
             for trial in stored.trials.iter().chain(stored.void.iter().map(|void| &void.trial)) {
