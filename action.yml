@@ -9,10 +9,10 @@ inputs:
     description: A lab file. Without one, the cases run on SoftRoCE.
     default: ""
   publish:
-    description: With `true`, a lab's reports go on the job's page and into an artifact, without addresses or captures.
+    description: With `true`, a lab's reports go on the job's page and into an artifact, without names, addresses or captures.
     default: "false"
   hide:
-    description: More words to hide in a lab's published reports, such as short host names.
+    description: More words to hide in a lab's published reports, such as a project's name.
     default: ""
   name:
     description: The name of the artifact and of its folder. Each use in one workflow needs its own.
@@ -29,8 +29,9 @@ runs:
     - id: cache
       shell: bash
       run: '"$GITHUB_ACTION_PATH/ci/job" key >>"$GITHUB_OUTPUT"'
-    - if: ${{ runner.environment == 'github-hosted' }}
-      uses: actions/cache@v4
+    - id: restore
+      if: ${{ runner.environment == 'github-hosted' }}
+      uses: actions/cache/restore@v6
       with:
         path: |
           ~/.cache/rocecheck
@@ -79,7 +80,16 @@ runs:
         NAME: ${{ inputs.name }}
       run: '"$GITHUB_ACTION_PATH/ci/job" summary "$RUNNER_TEMP/$NAME"'
     - if: ${{ !cancelled() && (inputs.lab == '' || inputs.publish == 'true') }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.name }}
         path: ${{ runner.temp }}/${{ inputs.name }}
+    # A failed case is no reason to build and to download the kernel again next time.
+    - if: ${{ !cancelled() && steps.restore.outcome == 'success' && steps.restore.outputs.cache-hit != 'true' }}
+      uses: actions/cache/save@v6
+      with:
+        path: |
+          ~/.cache/rocecheck
+          ~/.cargo/registry
+          ${{ runner.tool_cache }}/rocecheck
+        key: ${{ steps.restore.outputs.cache-primary-key }}

@@ -56,6 +56,12 @@ need() {
 need_rust() {
   have cargo || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
   have cargo || die "Rust is not installed; get it from https://rustup.rs"
+  # The workflows pin the toolchain with this variable.
+  if [[ -n ${RUSTUP_TOOLCHAIN:-} ]] && have rustup && ! rustup which cargo >/dev/null 2>&1; then
+    say "Installing Rust $RUSTUP_TOOLCHAIN with rustup."
+    rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update >&2 ||
+      die "rustup could not install Rust $RUSTUP_TOOLCHAIN"
+  fi
 }
 
 need_build_tools() {
@@ -80,6 +86,7 @@ need_report_readers() {
   have google-chrome || have chromium || missing+=(chromium chromium-sandbox)
   need python3-junitparser /usr/bin/python3 -c 'import junitparser'
   need python3-jsonschema /usr/bin/python3 -c 'import jsonschema'
+  need libxml2-utils have xmllint
   need cmark-gfm have cmark-gfm
   need man-db have man
   need zip have zip
@@ -101,7 +108,10 @@ need_test_tools() {
   need pkg-config have pkg-config
   need libibverbs-dev have_library pkgconfig/libibverbs.pc
   need librdmacm-dev have_library pkgconfig/librdmacm.pc
-  need libclang-14-dev old_libclang
+  # Newer releases have no such libclang, and there those steps show as skipped.
+  if ! have apt-cache || [[ -z $(apt-cache pkgnames libclang-dev) || -n $(apt-cache pkgnames libclang-14-dev) ]]; then
+    need libclang-14-dev old_libclang
+  fi
 }
 
 need_linters() {
@@ -111,12 +121,12 @@ need_linters() {
   rustup component add rustfmt clippy >&2 || die "rustup could not add rustfmt and clippy"
 }
 
-# Whether the package names above are known to be right here.
+# Whether the package names above are right here: on Debian, on Ubuntu, and on what is made from them.
 is_supported_system() {
-  local system
+  local family
   # shellcheck source=/dev/null
-  system=$(. /etc/os-release 2>/dev/null && echo "${ID:-} ${VERSION_ID:-}")
-  [[ $system == 'debian 12' || $system == 'ubuntu 22.04' || $system == 'ubuntu 24.04' ]]
+  family=$(. "${OS_RELEASE:-/etc/os-release}" 2>/dev/null && echo " ${ID:-} ${ID_LIKE:-} ")
+  [[ $family == *' debian '* || $family == *' ubuntu '* ]] && have apt-get
 }
 
 as_root() {

@@ -12,7 +12,7 @@ on:
         type: string
         default: ""
       publish:
-        description: Publish the reports, with addresses redacted and captures left out
+        description: Publish the reports, with names and addresses redacted and captures left out
         type: boolean
         default: false
 
@@ -23,6 +23,9 @@ permissions:
 concurrency:
   group: rocecheck-lab
   cancel-in-progress: false
+
+env:
+  RUSTUP_TOOLCHAIN: 1.95.0
 
 jobs:
   run:
@@ -35,7 +38,7 @@ jobs:
     outputs:
       page: ${{ steps.page.outputs.artifact_id }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           clean: false
           persist-credentials: false
@@ -56,7 +59,7 @@ jobs:
         run: ci/job summary "$RUNNER_TEMP/reports"
       - id: page
         if: ${{ !cancelled() && steps.redact.outcome == 'success' }}
-        uses: actions/upload-pages-artifact@v3
+        uses: actions/upload-pages-artifact@v5
         with:
           path: ${{ runner.temp }}/reports
 
@@ -73,4 +76,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
