@@ -1,15 +1,31 @@
 //! Two runs compared, for the terminal and as a page.
 
+use std::path::Path;
+
 use askama::Template;
-use rocecheck_core::compare::{Change, Comparison, Difference};
+use rocecheck_core::compare::{Change, Comparison, Difference, Moved};
 use rocecheck_core::record::{Run, Verdict};
 use rocecheck_core::text::plural;
 
-use crate::digest::waiver_text;
+use crate::digest::{self, waiver_text};
+use crate::html::{links, prose};
+use crate::standing::{self, Look, Looks};
 use crate::{ReportError, Terminal, table};
 
 const HEADERS: [&str; 5] = ["Device", "Case", "Change", "Verdict", "Detail"];
 const DIFFERENCE_HEADERS: [&str; 4] = ["Device", "Fact or setting", "Before", "After"];
+/// The headings of the page's lists, in their order.
+const SECTIONS: [&str; 4] =
+    ["Failures that are new or worse", "Passes that were lost", "Damaged, so not compared", "Other changes"];
+
+/// One of the two runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Compared<'a> {
+    /// The run.
+    pub run: &'a Run,
+    /// The way from the page to its folder.
+    pub folder: &'a Path,
+}
 
 fn difference_row(difference: &Difference) -> [String; 4] {
     let [before, after] =
@@ -17,27 +33,31 @@ fn difference_row(difference: &Difference) -> [String; 4] {
     [difference.device.clone(), difference.name.clone(), before, after]
 }
 
-fn row(change: &Change) -> [String; 5] {
+/// The kind of a change in a word, and its verdicts.
+fn kind(change: &Change) -> (&'static str, String) {
     let [before, after] =
         [change.before, change.after].map(|verdict| verdict.map_or("absent", Verdict::name));
-    let (kind, verdict) = match change.regression {
-        _ if before == after => ("moved", before.into()),
-        true => ("REGRESSION", format!("{before} → {after}")),
-        false => ("changed", format!("{before} → {after}")),
-    };
-    let moved = change.moved.iter().map(|moved| {
-        format!("{}: {} → {}", moved.after.name, moved.before.value_text(), moved.after.value_text())
+    match (change.regression, before == after) {
+        _ if change.damaged => ("DAMAGED", format!("{before} → {after}")),
+        (true, true) => ("WORSE", before.into()),
+        (false, true) => ("moved", before.into()),
+        (true, false) => ("REGRESSION", format!("{before} → {after}")),
+        (false, false) => ("changed", format!("{before} → {after}")),
+    }
+}
+
+/// Why, unless it passes as before; then each measurement that moved, with its limits; and the waiver.
+fn details(change: &Change) -> Vec<String> {
+    let moved = change.moved.iter().map(|Moved { before, after }| {
+        let limits = after.limits_text().unwrap_or_default();
+        format!("{}: {} → {}, and must be {limits}.", after.name, before.value_text(), after.value_text())
     });
-    let details = if change.moved.is_empty() {
-        change.reason.clone().unwrap_or_default()
-    } else {
-        moved.collect::<Vec<_>>().join("; ")
-    };
-    let details = match &change.waiver {
-        Some(waiver) => format!("{}. {}", details.trim_end_matches('.'), waiver_text(waiver)),
-        None => details,
-    };
-    [change.device.clone(), format!("{} [{}]", change.id, change.variant), kind.into(), verdict, details]
+    let reason = change.reason.clone().filter(|_| [change.before, change.after] != [Some(Verdict::Pass); 2]);
+    reason.into_iter().chain(moved).chain(change.waiver.iter().map(waiver_text)).collect()
+}
+
+fn name(change: &Change) -> String {
+    format!("{} [{}]", change.id, change.variant)
 }
 
 fn conclusion(comparison: &Comparison) -> String {
@@ -52,6 +72,10 @@ pub fn comparison_text(comparison: &Comparison, terminal: Terminal) -> String {
     if !comparison.differences.is_empty() {
         parts.push(table(&DIFFERENCE_HEADERS, comparison.differences.iter().map(difference_row), terminal));
     }
+    let row = |change: &Change| {
+        let (kind, verdicts) = kind(change);
+        [change.device.clone(), name(change), kind.into(), verdicts, details(change).join(" ")]
+    };
     if !comparison.changes.is_empty() {
         parts.push(table(&HEADERS, comparison.changes.iter().map(row), terminal));
     }
@@ -62,21 +86,48 @@ pub fn comparison_text(comparison: &Comparison, terminal: Terminal) -> String {
 #[derive(Template)]
 #[template(path = "comparison.html")]
 struct Page<'a> {
-    runs: [(&'a str, &'a Run); 2],
-    regressed: bool,
-    conclusion: String,
-    rows: Vec<(bool, [String; 5])>,
-    differences: Vec<[String; 4]>,
+    runs: [(&'a str, Compared<'a>); 2],
+    comparison: &'a Comparison,
 }
 
-/// The same as one self-contained page, with what each run's verdicts rest on.
-pub fn comparison_page(before: &Run, after: &Run, comparison: &Comparison) -> Result<String, ReportError> {
-    let page = Page {
-        runs: [("Before", before), ("After", after)],
-        regressed: comparison.regressions() > 0,
-        conclusion: conclusion(comparison),
-        rows: comparison.changes.iter().map(|change| (change.regression, row(change))).collect(),
-        differences: comparison.differences.iter().map(difference_row).collect(),
-    };
+impl Page<'_> {
+    fn answer(&self) -> (Look, &'static str) {
+        let changes = || self.comparison.changes.iter();
+        match changes().find(|change| change.regression || change.damaged) {
+            Some(change) if change.regression => (Verdict::Fail.look(), "Regressed"),
+            Some(_) => (Verdict::Inconclusive.look(), "Not compared in full"),
+            None => (Verdict::Pass.look(), "No regression"),
+        }
+    }
+
+    fn sections(&self) -> Vec<(&'static str, Vec<&Change>)> {
+        let place = |change: &Change| match (change.regression, change.after) {
+            (true, Some(Verdict::Fail)) => 0,
+            (true, _) => 1,
+            (false, _) => 3 - usize::from(change.damaged),
+        };
+        let section = |at| self.comparison.changes.iter().filter(|change| place(change) == at).collect();
+        let all = SECTIONS.into_iter().enumerate().map(|(at, title)| (title, section(at)));
+        all.filter(|(_, changes): &(_, Vec<_>)| !changes.is_empty()).collect()
+    }
+
+    /// The way to the case in the report of each run that has it.
+    fn links(&self, change: &Change) -> Vec<(String, String)> {
+        let link = |(when, Compared { run, folder }): &(&str, Compared<'_>)| {
+            let only = run.devices.first().filter(|_| run.devices.len() == 1);
+            let device = run.devices.iter().find(|device| device.name == change.device).or(only)?;
+            let named = digest::named(device)
+                .find(|named| (&named.case.id, &named.case.variant) == (&change.id, &change.variant))?;
+            let page = Path::new(".").join(folder).join(links::page(device));
+            let page = links::encoded(page.as_os_str().as_encoded_bytes());
+            Some((when.to_lowercase(), format!("{page}#{}", links::anchor(&named))))
+        };
+        self.runs.iter().filter_map(link).collect()
+    }
+}
+
+/// The same as one page, with links to the cases and with what each run's verdicts rest on.
+pub fn comparison_page(runs: [Compared<'_>; 2], comparison: &Comparison) -> Result<String, ReportError> {
+    let page = Page { runs: [("Before", runs[0]), ("After", runs[1])], comparison };
     page.render().map_err(|cause| ReportError::Render { file: "the comparison", cause: cause.to_string() })
 }

@@ -1,6 +1,8 @@
 //! The names, groups and sentences that every format shares.
 
-use rocecheck_core::record::{CaseResult, DeviceResult, Untested, Verdict, Waiver, WaiverState};
+use rocecheck_core::record::{
+    CaseResult, DeviceResult, ErrorKind, SkipKind, Untested, Verdict, Waiver, WaiverState,
+};
 use rocecheck_core::text::plural;
 
 /// The facts that identify a device, in the order in which people give them.
@@ -40,9 +42,22 @@ pub fn named(device: &DeviceResult) -> impl Iterator<Item = Named<'_>> {
     })
 }
 
-/// The cases that ran, the most urgent first. A known failure comes after the other trouble.
+pub fn is_interrupted(case: &CaseResult) -> bool {
+    case.error == Some(ErrorKind::Interrupted)
+}
+
+/// The cases that the run did not get to the end of.
+pub fn interrupted(device: &DeviceResult) -> Option<Group<'_>> {
+    let cases: Vec<_> = named(device).filter(|named| is_interrupted(named.case)).collect();
+    let reason = "The run was interrupted. `rocecheck run --resume` with its folder runs what is left.";
+    (!cases.is_empty()).then_some(Group { reason, cases })
+}
+
+/// The other cases that were not skipped, the most urgent first. A known failure comes after the other trouble.
 pub fn measured(device: &DeviceResult) -> Vec<Named<'_>> {
-    let mut cases: Vec<_> = named(device).filter(|named| named.case.verdict != Verdict::Skipped).collect();
+    let mut cases: Vec<_> = named(device)
+        .filter(|named| named.case.verdict != Verdict::Skipped && !is_interrupted(named.case))
+        .collect();
     cases.sort_by_key(|Named { case, .. }| (case.verdict == Verdict::Pass, case.is_waived(), case.verdict));
     cases
 }
@@ -74,13 +89,19 @@ pub fn waiver_text(waiver: &Waiver) -> String {
     }
 }
 
-/// What the lab could not test, in a sentence or three.
-pub fn untested_text(gap: &Untested) -> String {
+/// What was not tested, in a sentence or three.
+pub fn untested_text(device: &DeviceResult, gap: &Untested) -> String {
     let waiver = gap.waiver.iter().map(|waiver @ Waiver { expires, reason, .. }| match gap.is_waived() {
         true => format!(" A known gap, waived until {expires}: {reason}"),
         false => format!(" {}", waiver_text(waiver)),
     });
-    format!("No case of {} ran. {}{}", gap.name, gap.reason, waiver.collect::<String>())
+    let lacks_evidence =
+        |case: &CaseResult| gap.cases.contains(&case.id) && case.skip == Some(SkipKind::NoEvidence);
+    let what = match device.cases.iter().any(lacks_evidence) {
+        true => format!("{} of {} never ran.", plural(gap.cases.len(), "case"), gap.name),
+        false => format!("No case of {} ran.", gap.name),
+    };
+    format!("{what} {}{}", gap.reason, waiver.collect::<String>())
 }
 
 /// `2 failures waived`, and so on for each thing that waivers do on `devices`.
@@ -158,54 +179,6 @@ pub fn counted(verdict: Verdict, count: usize) -> String {
         Verdict::Inconclusive => format!("{count} inconclusive"),
         Verdict::Pass => format!("{count} passed"),
         Verdict::Skipped => format!("{count} skipped"),
-    }
-}
-
-/// How a device stands as a whole, the most urgent first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
-    Failed,
-    Error,
-    Inconclusive,
-    /// Whatever ran passed, and the lab could not test all that is claimed. A waiver does not change that.
-    Incomplete,
-    Passed,
-    NotTested,
-}
-
-impl Standing {
-    pub fn of(device: &DeviceResult) -> Self {
-        match device.verdict() {
-            Verdict::Fail => Self::Failed,
-            Verdict::Error => Self::Error,
-            Verdict::Inconclusive => Self::Inconclusive,
-            _ if !device.untested.is_empty() => Self::Incomplete,
-            Verdict::Pass => Self::Passed,
-            Verdict::Skipped => Self::NotTested,
-        }
-    }
-
-    /// In a word or two.
-    pub fn headline(self) -> &'static str {
-        match self {
-            Self::Failed => "Failed",
-            Self::Error => "Error",
-            Self::Inconclusive => "Inconclusive",
-            Self::Incomplete => "Incomplete",
-            Self::Passed => "Passed",
-            Self::NotTested => "Not tested",
-        }
-    }
-
-    /// The verdict whose colour and sign it has.
-    pub fn looks(self) -> Verdict {
-        match self {
-            Self::Failed => Verdict::Fail,
-            Self::Error => Verdict::Error,
-            Self::Inconclusive | Self::Incomplete => Verdict::Inconclusive,
-            Self::Passed => Verdict::Pass,
-            Self::NotTested => Verdict::Skipped,
-        }
     }
 }
 

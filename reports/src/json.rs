@@ -4,9 +4,9 @@ use rocecheck_core::profile::Value;
 use rocecheck_core::record::Run;
 use rocecheck_core::text::printable;
 
-/// The run as pretty JSON, with its plots left out and a final newline. It reads back as a [`Run`].
+/// The run as pretty JSON, with its plots and its launch left out and a final newline. It reads back as a [`Run`].
 pub fn results_json(run: &Run) -> String {
-    let mut run = run.clone();
+    let mut run = Run { launch: Default::default(), ..run.clone() };
     // JSON writes NaN and infinity as null, which only an optional field reads back.
     for device in &mut run.devices {
         for case in &mut device.cases {

@@ -20,9 +20,9 @@ pub fn render(run: &Run, device: &DeviceResult) -> Result<String, SerializeError
     suite.add_test_cases(device.untested.iter().map(|gap| untested(device, gap)));
 
     let mut report = Report::new("rocecheck");
-    report.timestamp = timestamp;
     report.set_time(time).add_test_suite(suite);
-    report.to_string()
+    // The schema of Jenkins's xUnit plugin has this attribute for a suite, and not for the root.
+    Ok(report.to_string()?.replacen(&format!(" skipped=\"{}\"", report.skipped), "", 1))
 }
 
 fn suite_properties(run: &Run, device: &DeviceResult) -> Vec<Property> {
@@ -39,6 +39,14 @@ fn suite_properties(run: &Run, device: &DeviceResult) -> Vec<Property> {
         property("version", &run.version),
     ];
     properties.extend(device.facts.iter().map(|(name, value)| property(&format!("fact.{name}"), value)));
+    properties.extend(run.judged_again.iter().map(|again| property("judged_again", &again.profile)));
+    properties.extend([property("selected", device.cases.len()), property("selectable", run.selectable)]);
+    // That schema gives a test no properties of its own.
+    for Named { name, case, .. } in digest::named(device) {
+        properties.extend(case.measurements.iter().flat_map(|found| measurement_properties(&name, found)));
+        let waiver = |waiver| property(&format!("{name}.waiver"), digest::waiver_text(waiver));
+        properties.extend(case.waiver.iter().map(waiver));
+    }
     properties
 }
 
@@ -59,14 +67,14 @@ fn test_case(device: &DeviceResult, named: &Named<'_>) -> TestCase {
         let kind = if case.is_waived() { "waived" } else { case.verdict.name() };
         status.set_type(kind).set_description(account(case));
     } else if let Some(kind) = case.skip {
-        status.set_type(kind.name());
+        // GitLab shows the text, and not the message.
+        status.set_type(kind.name()).set_description(printable(&case.reason));
     }
 
     let mut test = TestCase::new(printable(&named.name), status);
     // CI servers merge tests with the same class and name, so the class names the device.
     test.set_classname(printable(&format!("{}.{}", device.name, case.suite())));
-    test.set_time(duration(case)).add_properties(case.measurements.iter().flat_map(measurement_properties));
-    test.add_properties(case.waiver.iter().map(|waiver| property("waiver", digest::waiver_text(waiver))));
+    test.set_time(duration(case));
     if case.verdict == Verdict::Pass {
         test.set_system_out(account(case));
     }
@@ -79,7 +87,7 @@ fn untested(device: &DeviceResult, gap: &Untested) -> TestCase {
         true => (TestCaseStatus::skipped(), "waived"),
         false => (TestCaseStatus::non_success(NonSuccessKind::Error), "incomplete"),
     };
-    status.set_type(kind).set_message(printable(&digest::untested_text(gap)));
+    status.set_type(kind).set_message(printable(&digest::untested_text(device, gap)));
     status.set_description(printable(&format!("Not run: {}", gap.cases.join(", "))));
     let mut test = TestCase::new(printable(&format!("{} is tested", gap.name)), status);
     test.set_classname(printable(&format!("{}.untested", device.name))).set_time(Duration::ZERO);
@@ -103,19 +111,19 @@ fn account(case: &CaseResult) -> String {
     lines.extend(advice.map(|advice| format!("Advice: {advice}")));
     lines.extend(case.notes.iter().map(|note| format!("Note: {note}")));
     lines.extend(case.evidence.iter().map(|path| format!("Evidence: {path}")));
-    lines.push(format!("Repeat with: {}", case.command));
+    lines.push(format!("Repeat, from the run folder: {}", case.command));
     lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }
 
 /// The numbers in base units, and the unit as `results.json` spells it. An absent number has no property.
-fn measurement_properties(measurement: &Measurement) -> Vec<Property> {
+fn measurement_properties(test: &str, measurement: &Measurement) -> Vec<Property> {
     let Measurement { name, value, uncertainty, unit, min, max } = measurement;
     let numbers = [("", value), (".uncertainty", uncertainty), (".min", min), (".max", max)];
     let numbers = numbers.into_iter().filter_map(|(suffix, number)| {
-        Some(property(&format!("{name}{suffix}"), number.filter(|number| number.is_finite())?))
+        Some(property(&format!("{test}.{name}{suffix}"), number.filter(|number| number.is_finite())?))
     });
     let unit = serde_json::json!(unit);
-    numbers.chain(unit.as_str().map(|unit| property(&format!("{name}.unit"), unit))).collect()
+    numbers.chain(unit.as_str().map(|unit| property(&format!("{test}.{name}.unit"), unit))).collect()
 }
 
 fn property(name: &str, value: impl ToString) -> Property {

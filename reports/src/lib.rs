@@ -13,11 +13,12 @@ mod json;
 mod junit;
 mod markdown;
 mod redact;
+mod standing;
 mod terminal;
 
-pub use comparison::{comparison_page, comparison_text};
-pub use folder::{ReportError, write_all};
+pub use comparison::{Compared, comparison_page, comparison_text};
+pub use folder::{PROFILE, ReportError, write_all};
 pub use html::analysis_page;
 pub use json::results_json;
-pub use redact::redact;
+pub use redact::{RedactError, Redacted, Redaction};
 pub use terminal::{Progress, Terminal, analysis_text, findings_text, summary, table};

@@ -3,7 +3,8 @@
 use rocecheck_core::record::{Run, Verdict};
 use rocecheck_core::text::{plural, printable};
 
-use crate::digest::{self, Named, Standing};
+use crate::digest::{self, Named};
+use crate::standing::{self, Standing};
 
 /// GitHub drops a job's summary whole if it exceeds 1 MiB.
 const MOST_TROUBLE_BYTES: usize = 500_000;
@@ -22,6 +23,10 @@ fn row<const N: usize>(cells: [&str; N]) -> String {
 /// A table of the devices, and one of the cases that need attention.
 pub fn summary(run: &Run) -> String {
     let mut out = format!("## rocecheck on {}\n\n", escaped(&run.testbed));
+    for line in standing::selection(run).map(|line| line + ".").into_iter().chain(standing::judged_again(run))
+    {
+        out += &format!("{}\n\n", escaped(&line));
+    }
     out += "| Device | Verdict | Cases | What was tested |\n|---|---|---|---|\n";
     let (mut trouble, mut left_out) = (String::new(), 0);
     for device in &run.devices {
@@ -29,13 +34,19 @@ pub fn summary(run: &Run) -> String {
         let counts = counts.map(|(verdict, count)| digest::counted(verdict, count));
         let counts: Vec<_> = counts.chain(digest::waiver_counts([device])).collect();
         let altered = device.alterations.iter().map(|flag| format!(" Altered on purpose: {flag}."));
-        let tested = device.provenance.statement.clone() + &altered.collect::<String>();
+        let [_, left_out_suites] = standing::coverage(device);
+        let gaps =
+            (!left_out_suites.is_empty()).then(|| format!(" Not tested: {}.", left_out_suites.join(", ")));
+        let tested = device.provenance.statement.clone() + &altered.chain(gaps).collect::<String>();
         out += &row([&device.name, Standing::of(device).headline(), &counts.join(", "), &tested]);
         let mut add = |line: String| {
             if trouble.len() + line.len() <= MOST_TROUBLE_BYTES { trouble += &line } else { left_out += 1 }
         };
+        if let Some(group) = digest::interrupted(device) {
+            add(row([&device.name, &plural(group.cases.len(), "case"), "interrupted", group.reason]));
+        }
         for gap in &device.untested {
-            add(row([&device.name, &gap.name, "untested", &digest::untested_text(gap)]));
+            add(row([&device.name, &gap.name, "untested", &digest::untested_text(device, gap)]));
         }
         for Named { name, case, .. } in digest::measured(device) {
             let (mut verdict, mut reason) = (case.verdict.to_string(), case.reason.clone());

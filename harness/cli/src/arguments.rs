@@ -1,10 +1,12 @@
 //! The command line.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use rocecheck_core::profile::{ProfileError, Source};
+use rocecheck_core::record::Run as Record;
 use rocecheck_core::units::BitRate;
 use rocecheck_model::reference::Alterations;
 
@@ -13,7 +15,7 @@ use crate::values;
 const EXIT_CODES: &str = "Exit codes, the first that applies:
   2  bad input, a case in error, or nothing but skips
   1  a case failed, or the self-test found a problem
-  3  a case was inconclusive, or the lab could not test a suite that a device claims
+  3  a case was inconclusive, or something that a device claims went untested
   0  every case that ran passed";
 
 /// Conformance harness for lossless RoCEv2 Ethernet: PFC, ECN, CNPs, DCQCN and the PFC watchdog.
@@ -50,7 +52,7 @@ pub enum Command {
     Profiles {
         /// A built-in profile or a file.
         #[arg(value_name = "NAME|FILE")]
-        profile: Option<String>,
+        profile: Option<PathBuf>,
     },
     /// Show that the cases catch every fault, and raise no false alarm.
     Selftest(Selftest),
@@ -58,7 +60,7 @@ pub enum Command {
     Analyze(crate::commands::analyze::Analyze),
     /// Write the reports of a stored run again, or judge it against another profile.
     Report(crate::commands::report::Report),
-    /// Show what changed between two runs. The exit code is 1 if a pass was lost or a failure is new.
+    /// Show what changed between two runs. The exit code is 1 if a pass was lost, or a failure is new or worse.
     Compare(crate::commands::compare::Compare),
     /// Preparing a lab.
     #[command(flatten)]
@@ -137,11 +139,10 @@ pub struct SiteOptions {
 }
 
 /// The options that a resumed run takes from its folder.
-const FIRST_TIME_ONLY: [&str; 17] = [
+const FIRST_TIME_ONLY: [&str; 16] = [
     "filters",
     "quick",
     "testbed",
-    "lab",
     "dry_run",
     "devices",
     "profile",
@@ -178,7 +179,8 @@ pub struct Run {
     /// Send on a lab's port though it has other people's QPs or traffic.
     #[arg(long)]
     pub force: bool,
-    /// Go on with the interrupted run in this folder, with the options that it was given.
+    /// Go on with the interrupted run in this folder, with the options that it was given. If its lab file
+    /// has moved, add --lab.
     #[arg(long, value_name = "DIR", conflicts_with_all = FIRST_TIME_ONLY)]
     pub resume: Option<PathBuf>,
     /// Test only this device; may be repeated.
@@ -186,7 +188,7 @@ pub struct Run {
     pub devices: Vec<String>,
     /// What the devices are judged against: a built-in profile, or a TOML file.
     #[arg(long, value_name = "NAME|FILE")]
-    pub profile: Option<String>,
+    pub profile: Option<PathBuf>,
     /// Make a skip of these cases an error, on devices of their kind; may be repeated.
     #[arg(long, value_name = "FILTER")]
     pub require: Vec<String>,
@@ -225,6 +227,19 @@ pub struct Run {
 }
 
 impl Run {
+    /// The options that a stored run was started with.
+    pub fn of_stored(run: &Record) -> Option<Self> {
+        match Arguments::try_parse_from(shlex::split(&run.command)?).ok()?.command {
+            Command::Run(options) => Some(*options),
+            _ => None,
+        }
+    }
+
+    /// Reads the profile that `--profile` names.
+    pub fn source(&self) -> Result<Option<Source>, ProfileError> {
+        self.profile.as_ref().map(|name| Source::load(name, Path::new(""))).transpose()
+    }
+
     /// What the options change in the reference devices.
     pub fn alterations(&self) -> Alterations {
         Alterations {

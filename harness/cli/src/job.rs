@@ -6,9 +6,10 @@ use rocecheck_core::case::Case;
 use rocecheck_core::lab::{Device, IpVersion, Lab};
 use rocecheck_core::needs::Need;
 use rocecheck_core::profile::{Profile, Source};
-use rocecheck_core::record::{CaseResult, Skip, SkipKind, Verdict};
+use rocecheck_core::record::{CaseResult, ErrorKind, Skip, SkipKind, Verdict};
 use rocecheck_core::rehearsal::Storm;
 use rocecheck_core::roles::{self, Setup};
+use rocecheck_core::testbed::Broken;
 use rocecheck_core::text::{advise, suggest};
 use rocecheck_model::faults;
 
@@ -32,6 +33,12 @@ pub struct Item {
 }
 
 impl Item {
+    /// Its result if the run ends before it does.
+    pub fn interrupted(&self) -> CaseResult {
+        let result = self.case.unrun(self.ip, Verdict::Error, Broken::interrupted().0);
+        CaseResult { error: Some(ErrorKind::Interrupted), ..result }
+    }
+
     /// Its result if it has no roles.
     pub fn unrun(&self) -> Option<CaseResult> {
         let skip = self.setup.as_ref().err()?.clone();
@@ -76,7 +83,7 @@ impl Job {
     }
 
     /// Checks every option against the lab, and decides what will run.
-    pub fn for_run(options: &Run, site: &Site) -> Result<Vec<Self>, Failure> {
+    pub fn for_run(options: &Run, site: &Site, source: Option<&Source>) -> Result<Vec<Self>, Failure> {
         let lab = site.testbed().lab();
         let (cases, devices) = (check_filters(options)?, select_devices(lab, &options.devices)?);
         for filter in &options.require {
@@ -114,8 +121,7 @@ impl Job {
                 "the fault {name} lies in the transport, which under SoftRoCE is rxe's own; use --testbed model"
             )));
         }
-        let source = options.profile.as_deref().map(read_profile).transpose()?;
-        devices.into_iter().map(|device| Self::new(lab, device, source.as_ref(), &cases)).collect()
+        devices.into_iter().map(|device| Self::new(lab, device, source, &cases)).collect()
     }
 
     /// How many cases will run.
@@ -171,12 +177,12 @@ pub fn select_devices<'a>(lab: &'a Lab, names: &[String]) -> Result<Vec<&'a Devi
 pub fn check_devices<'a>(known: impl Iterator<Item = &'a str>, names: &[String]) -> Result<(), Failure> {
     let known: Vec<&str> = known.collect();
     match names.iter().find(|name| !known.contains(&name.as_str())) {
-        Some(name) => Err(Failure(format!("this testbed has no device {name:?}; {}", advise(name, known)))),
+        Some(name) => Err(Failure(format!("there is no device {name:?}; {}", advise(name, known)))),
         None => Ok(()),
     }
 }
 
 /// The built-in profile `name`, or else the file of that name.
-pub fn read_profile(name: &str) -> Result<Source, Failure> {
+pub fn read_profile(name: &Path) -> Result<Source, Failure> {
     Ok(Source::load(name, Path::new(""))?)
 }

@@ -14,6 +14,7 @@ pub mod site;
 mod values;
 mod workers;
 
+use std::env;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -33,7 +34,13 @@ impl<E: std::error::Error> From<E> for Failure {
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
-    let Arguments { command, format } = Arguments::parse();
+    let Arguments { command, format } = Arguments::try_parse().unwrap_or_else(|error| {
+        // The message repeats what was typed, so it is made from words that are safe to print.
+        let safe =
+            env::args_os().map(|word| word.to_str().map_or(word.clone(), |word| printable(word).into()));
+        Arguments::try_parse_from(safe).err().unwrap_or_else(|| clap::Error::new(error.kind())).exit()
+    });
+    rocecheck_process::raise_file_limit();
     let code = match command {
         Command::Run(run) => commands::run::run(&run, format),
         Command::List { filters } => commands::catalogue::list(&filters, format),
@@ -50,6 +57,8 @@ pub fn main() -> ExitCode {
         Command::ByHand(command) => commands::by_hand::run(&command, format),
         Command::Generate(command) => commands::generate::run(&command, format),
     };
+    // A host or a switch that hangs may still be waited for.
+    rocecheck_process::end_all();
     ExitCode::from(code.unwrap_or_else(|Failure(message)| {
         output::tell(&format!("error: {}", printable(&message)));
         2

@@ -28,6 +28,8 @@ pub struct PublishOptions {
 /// Those options, read and checked.
 pub struct Publisher {
     waivers: Option<WaiverFile>,
+    /// Whether the run's copy of its waivers is damaged, so that none apply.
+    damaged: bool,
 }
 
 struct WaiverFile {
@@ -39,39 +41,42 @@ struct WaiverFile {
 impl Publisher {
     /// Reads the files that `options` name. Call it before any case runs.
     pub fn new(options: &PublishOptions) -> Result<Self, Failure> {
-        Ok(Self { waivers: options.waivers.as_deref().map(WaiverFile::read).transpose()? })
+        Ok(Self { waivers: options.waivers.as_deref().map(WaiverFile::read).transpose()?, damaged: false })
     }
 
-    /// The same for a stored run. Unless `options` name others, the waivers that it was given apply.
-    pub fn for_stored(options: &PublishOptions, store: &Store) -> Result<Self, Failure> {
-        Self::new(&PublishOptions { waivers: options.waivers.clone().or_else(|| store.waivers()) })
+    /// The same for a stored `run`. Unless `options` name others, the waivers that it was given apply.
+    pub fn for_stored(options: &PublishOptions, store: &Store, run: &Run) -> Result<Self, Failure> {
+        let (copy, checksum) = (store.waivers(), run.launch.waivers);
+        if options.waivers.is_some() || (checksum.is_none() && !copy.exists()) {
+            return Self::new(options);
+        }
+        let changed = |cause| Failure(format!("{} is damaged or missing: {cause}", copy.display()));
+        let whole = checksum.map_or(Ok(()), |checksum| checksum.verify(&copy).map_err(changed));
+        let read = whole.and_then(|()| WaiverFile::read(&copy));
+        if let Err(Failure(cause)) = &read {
+            output::tell(&printable(&format!(
+                "error: {cause}. No waiver applies; name the file with --waivers."
+            )));
+        }
+        Ok(Self { damaged: read.is_err(), waivers: read.ok() })
     }
 
-    /// Makes the waivers part of the run, so that they outlast its process. Without any, those that it has apply.
-    pub fn keep_in(self, store: &Store) -> Result<Self, Failure> {
-        let Some(file) = &self.waivers else { return Self::for_stored(&PublishOptions::default(), store) };
-        store.save_waivers(&file.bytes)?;
-        Ok(self)
+    /// Makes the waivers part of `run`, so that they outlast its process.
+    pub fn keep_in(&self, store: &Store, run: &mut Run) -> Result<(), Failure> {
+        if let Some(file) = &self.waivers {
+            run.launch.waivers = Some(store.save_waivers(&file.bytes)?);
+        }
+        Ok(())
     }
 
     /// Writes and prints the reports, and gives the exit code. The stored run stays as it is.
     pub fn render(&self, record: &mut Run, folder: &Path, format: Format) -> Result<u8, Failure> {
         self.waive(record);
         let written = rocecheck_reports::write_all(record, folder);
-        output::print(&match format {
-            Format::Text => rocecheck_reports::summary(record, Terminal::detect()),
-            Format::Json => rocecheck_reports::results_json(record),
-        })?;
+        print(record, format)?;
         written?;
-        let shown = |path: PathBuf| printable(&std::path::absolute(&path).unwrap_or(path).to_string_lossy());
-        output::tell(&format!("\nReports: {}", shown(folder.join("index.html"))));
-        for device in record.devices.iter().filter(|_| record.devices.len() <= MOST_LISTED) {
-            output::tell(&format!(
-                "         {}, and junit.xml beside it",
-                shown(folder.join(file_name(&device.name)).join("report.html"))
-            ));
-        }
-        Ok(record.exit_code())
+        point_to(record, folder);
+        Ok(if self.damaged { 2 } else { record.exit_code() })
     }
 
     /// Gives the results their waivers as they stand today, and tells of those that name no result.
@@ -98,10 +103,28 @@ impl WaiverFile {
     }
 }
 
+/// Prints the results.
+pub fn print(record: &Run, format: Format) -> Result<(), Failure> {
+    output::print(&match format {
+        Format::Text => rocecheck_reports::summary(record, Terminal::detect()),
+        Format::Json => rocecheck_reports::results_json(record),
+    })
+}
+
+/// Tells where the reports in `folder` are.
+pub fn point_to(record: &Run, folder: &Path) {
+    let shown = |path: PathBuf| printable(&std::path::absolute(&path).unwrap_or(path).to_string_lossy());
+    output::tell(&format!("\nReports: {}", shown(folder.join("index.html"))));
+    for device in record.devices.iter().filter(|_| record.devices.len() <= MOST_LISTED) {
+        let page = shown(folder.join(file_name(&device.name)).join("report.html"));
+        output::tell(&format!("         {page}, and junit.xml beside it"));
+    }
+}
+
 /// A stored run, with the waivers that it was given.
 pub fn load(folder: &Path) -> Result<Run, Failure> {
     let store = Store::open(folder);
     let mut run = store.load_run()?;
-    Publisher::for_stored(&PublishOptions::default(), &store)?.waive(&mut run);
+    Publisher::for_stored(&PublishOptions::default(), &store, &run)?.waive(&mut run);
     Ok(run)
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rocecheck_core::case::Outcome;
 use rocecheck_core::findings::Stop;
-use rocecheck_core::record::{Skip, Verdict};
+use rocecheck_core::record::{ErrorKind, Skip, Verdict};
 use rocecheck_core::roles::Setup;
 use rocecheck_core::testbed::{Bench, Broken, Testbed};
 use rocecheck_core::trials::Overheard;
@@ -44,14 +44,18 @@ impl<'a> Runner<'a> {
         let error = |broken: &Broken| item.case.unrun(item.ip, Verdict::Error, broken.0.clone());
         let unrun = |result| Outcome { result, trials: Vec::new(), void: Vec::new() };
         let (Ok(setup), false) = (&item.setup, self.cancel.is_cancelled()) else {
-            return unrun(item.unrun().unwrap_or_else(|| error(&Broken::interrupted())));
+            return unrun(item.unrun().unwrap_or_else(|| item.interrupted()));
         };
         match self.bench.get_or_insert_with(|| self.testbed.open(&self.job.device)) {
+            Err(_) if self.cancel.is_cancelled() => unrun(item.interrupted()),
             Err(broken) => unrun(error(broken)),
             Ok(bench) => {
                 let start = Instant::now();
                 let mut outcome = item.case.run_after(setup, bench.as_mut(), &mut self.overheard);
                 outcome.result.wall_seconds = start.elapsed().as_secs_f64();
+                if self.cancel.is_cancelled() && outcome.result.verdict == Verdict::Error {
+                    outcome.result.error = Some(ErrorKind::Interrupted);
+                }
                 if self.aftercare && may_disable_a_port(item.case) {
                     let result = &mut outcome.result;
                     match flows_again(setup, bench.as_mut(), self.cancel) {
@@ -60,6 +64,7 @@ impl<'a> Runner<'a> {
                             if result.verdict == Verdict::Pass {
                                 result.verdict = Verdict::Error;
                             }
+                            result.error = None;
                             result.reason = format!("{} {}", result.reason, broken.0);
                             self.bench = Some(Err(broken));
                         }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rocecheck_core::advice::Finding;
+use rocecheck_core::profile::Source;
 use rocecheck_core::testbed::Testbed;
 use rocecheck_core::units::BitRate;
 use rocecheck_lab::{Intent, Rack};
@@ -69,17 +70,21 @@ impl Site {
         Ok(Self::limited(Some(behaviour), testbed, options))
     }
 
-    /// The same for `run`, which may name a lab. That is reached at once, and unless the run is dry its ports are taken.
-    pub fn for_run(options: &Run, cancel: &CancellationToken) -> Result<Self, Failure> {
-        let Some(path) = &options.lab else {
+    /// The same for `run`, which may have the `file` of a lab. That is reached at once, and unless the run is dry its ports are taken.
+    pub fn for_run(
+        options: &Run,
+        file: Option<LabFile>,
+        profile: Option<Source>,
+        cancel: &CancellationToken,
+    ) -> Result<Self, Failure> {
+        let Some(mut file) = file else {
             return Self::new(options.testbed, &options.site, &options.alterations(), cancel);
         };
-        let (mut file, force) = (LabFile::load(path)?, options.force);
+        let force = options.force;
         job::check_devices(file.tested(), &options.devices)?;
         if !options.devices.is_empty() {
             file = file.around(&options.devices);
         }
-        let profile = options.profile.as_deref().map(job::read_profile).transpose()?;
         let intent = if options.dry_run { Intent::Look { force } } else { Intent::Use { force } };
         let rack = Rack::connect(file, intent, profile, cancel.clone()).map_err(Failure)?;
         Ok(Self::limited(None, Kind::Lab(rack.into()), &options.site))

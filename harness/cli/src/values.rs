@@ -28,16 +28,24 @@ pub fn speed(text: &str) -> Result<BitRate, String> {
     rate(text, 1e6..=3.2e12, "write a speed from 1M to 3200G, such as 100G")
 }
 
+/// Refuses a whole number without a unit, for a time that people give in milliseconds as often as in seconds.
+pub fn with_unit(text: &str) -> Result<&str, String> {
+    match text.trim().parse::<u64>() {
+        Ok(number @ 1..) => Err(format!("give the unit, as in {number}us, {number}ms or {number}s")),
+        _ => Ok(text),
+    }
+}
+
 /// The time between two frames.
 pub fn interval(text: &str) -> Result<Duration, String> {
     let most = LONGEST_STORM.as_secs_f64();
-    time(text, 0.0..=most, &format!("write a time from 0 to {most}s, such as 40us"))
+    time(with_unit(text)?, 0.0..=most, &format!("write a time from 0 to {most}s, such as 40us"))
 }
 
 /// How long to send.
 pub fn length(text: &str) -> Result<Duration, String> {
     let most = LONGEST_STORM.as_secs_f64();
-    time(text, 1e-6..=most, &format!("write a time from 1us to {most}s, such as 500ms"))
+    time(with_unit(text)?, 1e-6..=most, &format!("write a time from 1us to {most}s, such as 500ms"))
 }
 
 pub fn priority(text: &str) -> Result<Priority, String> {

@@ -121,8 +121,8 @@ fn memory_does_not_grow_with_the_capture() {
 #[case("in.pcapng --speed 100", "such as 100G")]
 #[case("in.pcapng --priority 26=8", "such as 26=3")]
 #[case("in.pcapng --storm-time 0", "such as 100ms")]
-#[case("in.pcapng --html ./in.pcapng", "the capture itself")]
-#[case("in.pcapng --html absent/page.html", "cannot write absent/page.html")]
+#[case("in.pcapng --html ./in.pcapng", "it is an input of this command")]
+#[case("in.pcapng --html in.pcapng/page.html", "cannot write in.pcapng/page.html")]
 fn bad_input_exits_2_with_its_cause(#[case] arguments: &str, #[case] expected: &str) {
     let ended = analyze(arguments, &capture(Aeth::ACK));
     assert!(ended.code == 2 && ended.stderr.contains(expected), "{}", ended.stderr);

@@ -36,7 +36,11 @@ impl Lab {
         let more = more.ok_or_else(|| Failure("ROCECHECK_OPTIONS has a quote that is not closed".into()))?;
         let options =
             Run::try_parse_from(["run".into(), "--testbed".into(), testbed].into_iter().chain(more))?;
-        Ok(Self { jobs: Job::for_run(&options, &site(&options)?)?, options, site: OnceLock::new() })
+        Ok(Self {
+            jobs: Job::for_run(&options, &site(&options)?, options.source()?.as_ref())?,
+            options,
+            site: OnceLock::new(),
+        })
     }
 
     /// Only a pass is `Ok`: a skip that is run all the same, with `--ignored`, fails.

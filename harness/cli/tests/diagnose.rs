@@ -1,10 +1,10 @@
 //! `rocecheck diagnose`, as a user runs it on saved output and on snapshots.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rocecheck_needs::needs;
 use rstest::rstest;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -191,15 +191,13 @@ fn bad_input_exits_2_with_its_cause(#[case] arguments: &str, #[case] expected: &
     assert!(code == 2 && stderr.contains(expected), "{stderr}");
 }
 
+#[needs(shared)]
 #[rstest]
 fn what_real_nics_counted_long_ago_is_no_finding(
     #[values("mlx5-full", "mlx5-cx5-pfc3-filtered", "bnxt-full", "ice-full", "i40e-full")] name: &str,
 ) {
-    match fs::read(project(&format!("../shared/data/outputs/ethtool/{name}.txt"))) {
-        Ok(text) => assert_eq!(ids(&json(&text, &text)), [""; 0]),
-        // Written directly, because the test runner hides what `eprintln!` prints in a passing test.
-        Err(_) => writeln!(std::io::stderr(), "skipped: the public output {name} is absent").unwrap(),
-    }
+    let text = fs::read(project(&format!("../shared/data/outputs/ethtool/{name}.txt"))).unwrap();
+    assert_eq!(ids(&json(&text, &text)), [""; 0]);
 }
 
 #[test]

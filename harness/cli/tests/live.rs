@@ -1,13 +1,14 @@
 //! `snapshot` and `watch` on real interfaces: loopback, and a veth pair in a namespace of the test's own.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::process::{Command, Output, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rocecheck_devices::snapshot::Metric::{LinkDowns, Marked, RxBytes, TxBytes, TxPackets};
 use rocecheck_devices::text::read_snapshot;
+use rocecheck_needs::needs;
 use rstest::rstest;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -34,27 +35,19 @@ fn text(bytes: &[u8]) -> &str {
 }
 
 /// Runs `script` beside the pair, and gives the folder that it wrote in.
-fn beside_a_pair(script: &str) -> Option<TempDir> {
+fn beside_a_pair(script: &str) -> TempDir {
     let folder = TempDir::new().unwrap();
-    let run = |script: &str| {
-        let mut command = Command::new("timeout");
-        let path = format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap());
-        command
-            .args(["120", "unshare", "-Urnm", "bash", "-c", script, PROGRAM])
-            .env("PATH", path)
-            .current_dir(&folder)
-            .output()
-    };
-    if !run("mount -t sysfs sysfs /sys && ip link add type veth").is_ok_and(|tried| tried.status.success()) {
-        // Written directly, because the test runner hides what `eprintln!` prints in a passing test.
-        let _ = writeln!(std::io::stderr(), "skipped: this user cannot make a veth pair in a namespace");
-        return None;
-    }
-    let ended = run(&format!("{PAIR}{script}")).unwrap();
+    let ended = Command::new("timeout")
+        .args(["120", "unshare", "-Urnm", "bash", "-c", &format!("{PAIR}{script}"), PROGRAM])
+        .env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap()))
+        .current_dir(&folder)
+        .output()
+        .unwrap();
     assert!(ended.status.success(), "{}", text(&ended.stderr));
-    Some(folder)
+    folder
 }
 
+#[needs(namespace)]
 #[test]
 fn a_snapshot_counts_what_crossed_a_veth_and_reads_its_driver() {
     let script = r#"
@@ -62,7 +55,7 @@ fn a_snapshot_counts_what_crossed_a_veth_and_reads_its_driver() {
         burst; ip link set far down
         "$0" snapshot near far --nics nics.toml > after.json
         cat /sys/class/net/far/ifindex > index"#;
-    let Some(folder) = beside_a_pair(script) else { return };
+    let folder = beside_a_pair(script);
     let read = |name| fs::read(folder.path().join(name)).unwrap();
     let node = read_snapshot("after.json", &read("after.json")).unwrap().nodes.remove(0);
     let [near, far] = &node.ports[..] else { panic!("{node:?}") };
@@ -83,6 +76,7 @@ fn a_snapshot_counts_what_crossed_a_veth_and_reads_its_driver() {
     assert!(node.problems.iter().all(|problem| problem.contains("LLDP")), "{:?}", node.problems);
 }
 
+#[needs(namespace)]
 #[test]
 fn watch_accounts_for_every_byte_and_outlives_its_interface() {
     let script = r#"
@@ -95,7 +89,7 @@ fn watch_accounts_for_every_byte_and_outlives_its_interface() {
         until ! grep -q '"near"' now.prom; do sleep 0.05; done
         rows=$(wc -l < rates)
         until test "$(wc -l < rates)" -gt $((rows + 2)); do sleep 0.05; done"#;
-    let Some(folder) = beside_a_pair(script) else { return };
+    let folder = beside_a_pair(script);
     let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
     let rows: Vec<Value> = read("rates").lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let bytes = |port: &str, name: &str| -> f64 {
@@ -110,6 +104,7 @@ fn watch_accounts_for_every_byte_and_outlives_its_interface() {
     assert_eq!(read("notes").matches("there is no interface \"near\"").count(), 1);
 }
 
+#[needs(namespace)]
 #[test]
 fn a_lab_gives_its_hosts_ports_and_its_switchs_under_their_names() {
     let script = r#"
@@ -121,7 +116,7 @@ fn a_lab_gives_its_hosts_ports_and_its_switchs_under_their_names() {
         burst
         "$0" snapshot --lab lab.toml > lab.json
         "$0" watch --lab lab.toml --interval 10ms --count 1 --table > table"#;
-    let Some(folder) = beside_a_pair(script) else { return };
+    let folder = beside_a_pair(script);
     let read = |name| fs::read(folder.path().join(name)).unwrap();
     let nodes = read_snapshot("lab.json", &read("lab.json")).unwrap().nodes;
     let ports: Vec<_> =
@@ -163,7 +158,7 @@ fn watch_ends_with_its_reader() {
 #[test]
 fn a_snapshot_goes_to_its_file_through_a_link_and_a_summary_to_stdout() {
     let folder = TempDir::new().unwrap();
-    fs::write(folder.path().join("real.json"), "old").unwrap();
+    fs::write(folder.path().join("real.json"), "").unwrap();
     std::os::unix::fs::symlink("real.json", folder.path().join("link.json")).unwrap();
     let ended = rocecheck("snapshot lo --out link.json", &folder);
     assert!(ended.status.success() && text(&ended.stdout).starts_with("Node"), "{ended:?}");
@@ -226,12 +221,12 @@ fn watch_finds_a_host_again_that_it_has_lost() {
     "snapshot lo --nics wrong.toml",
     "wrong.toml, line 2: there is no key \"profil\"; did you mean `profile`?"
 )]
-#[case("snapshot lo --out .", "it is no plain file; give --out another file")]
+#[case("snapshot lo --out .", "it is no plain file; give --out another name")]
 #[case("snapshot lo --lab lab.toml", "cannot be used with")]
 #[case("watch lo --interval 0", "give a time from 10ms to 3600s")]
 #[case("watch lo --count 0", "invalid value '0'")]
 #[case("watch lo --csv --format json", "give one of them")]
-#[case("watch lo --prometheus wrong.toml/x.prom", "give --prometheus another file")]
+#[case("watch lo --prometheus wrong.toml/x.prom", "wrong.toml is no folder; give --prometheus another name")]
 fn bad_input_is_refused(#[case] line: &str, #[case] expected: &str) {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("wrong.toml"), "format = 1\nmlx5.profil = 'x'").unwrap();

@@ -1,7 +1,10 @@
 //! A case: a requirement, an experiment and a judge.
 
+use std::collections::BTreeMap;
+
 use crate::findings::{Findings, Quantity, Stop};
 use crate::lab::IpVersion;
+use crate::limit;
 use crate::needs::Need;
 use crate::record::{CaseResult, Level, Measurement, Skip, Verdict};
 use crate::roles::Setup;
@@ -96,6 +99,7 @@ impl Case {
             variant: ip.to_string(),
             verdict,
             skip: None,
+            error: None,
             reason,
             requirement: self.requirement.into(),
             source: self.source.1.into(),
@@ -107,6 +111,7 @@ impl Case {
             notes: Vec::new(),
             plots: Vec::new(),
             evidence: Vec::new(),
+            checksums: BTreeMap::new(),
             trials: 0,
             repeats: 0,
             device_seconds: 0.0,
@@ -114,6 +119,12 @@ impl Case {
             command: String::new(),
             waiver: None,
         }
+    }
+
+    /// Runs the experiment, as far as the limit on evidence allows.
+    pub(crate) fn conduct(&self, setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
+        let ending = (self.experiment)(setup, trials);
+        if trials.reach > 1.0 { Err(Stop::Skip(limit::skip(self, setup))) } else { ending }
     }
 
     /// Runs the experiment, then the judge.
@@ -125,9 +136,10 @@ impl Case {
     pub fn run_after(&self, setup: &Setup, bench: &mut dyn Bench, overheard: &mut Overheard) -> Outcome {
         bench.begin_case();
         let earlier = std::mem::take(overheard);
-        let mut trials = Trials::after(bench, earlier.trials);
+        let mut trials = Trials::limited(bench, setup, earlier.trials);
         let mut findings = Findings::default();
-        let ending = (self.experiment)(setup, &mut trials)
+        let ending = self
+            .conduct(setup, &mut trials)
             .and_then(|()| (self.judge)(setup, &trials.valid, &mut findings))
             .and_then(|reason| match setup.doubt(self.needs) {
                 Some(doubt) => Err(Stop::Inconclusive(format!("{reason} {doubt}"))),
@@ -152,7 +164,12 @@ impl Case {
             .extend(void.iter().map(|v| format!("\"{}\" was invalid: {}.", v.trial.plan.label, v.reason)));
         let shared = |label| format!("\"{label}\" ran once for both this case and {}.", earlier.case);
         result.notes.extend(taken_over.iter().map(shared));
-        result.plots = findings.plots;
+        result.plots = findings
+            .background
+            .into_iter()
+            .filter(|_| verdict != Verdict::Fail)
+            .chain(findings.plots)
+            .collect();
         result.trials = (valid.len() + void.len()) as u32;
         result.repeats = void.len() as u32;
         result.device_seconds = seconds;

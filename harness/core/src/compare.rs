@@ -4,9 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::record::{CaseResult, DeviceResult, Measurement, Run, Verdict, Waiver};
+use crate::record::{CaseResult, DeviceResult, ErrorKind, Measurement, Run, Verdict, Waiver};
 
-/// A judged measurement whose two intervals do not overlap.
+/// The share of its allowed range by which a passing measurement may differ between two runs of one device. An
+/// interval holds the error of one reading, and not how the device varies from run to run.
+const VARIATION: f64 = 0.1;
+/// Half the width of a 99.9% interval, in standard deviations.
+const DEVIATIONS: f64 = 3.29;
+
+/// A judged measurement that differs by more than noise.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Moved {
     /// In the first run.
@@ -28,9 +34,11 @@ pub struct Change {
     pub before: Option<Verdict>,
     /// The second run's.
     pub after: Option<Verdict>,
-    /// Whether a pass was lost, or a failure is new.
+    /// Whether a pass was lost, or a failure is new or got worse.
     pub regression: bool,
-    /// The second run's reason.
+    /// Whether a stored file of the case is damaged in either run, so that nothing can be said.
+    pub damaged: bool,
+    /// The second run's reason, or the damage.
     pub reason: Option<String>,
     /// The measurements that moved.
     pub moved: Vec<Moved>,
@@ -57,17 +65,19 @@ pub struct Difference {
 pub struct Comparison {
     /// Cases that ran in both runs.
     pub compared: usize,
-    /// The changes, regressions first.
+    /// The changes: regressions first, and of those the failures.
     pub changes: Vec<Change>,
     /// How the devices and their profiles differ.
     pub differences: Vec<Difference>,
 }
 
 impl Comparison {
-    /// Pairs devices by name. If each run has one device, those two are a pair whatever their names.
+    /// Pairs devices of one kind by name. If each run has one device, the names do not matter.
     pub fn of(before: &Run, after: &Run) -> Self {
         let single = before.devices.len() == 1 && after.devices.len() == 1;
-        let same = |one: &DeviceResult, other: &DeviceResult| single || one.name == other.name;
+        let same = |one: &DeviceResult, other: &DeviceResult| {
+            one.kind == other.kind && (single || one.name == other.name)
+        };
         let (mut compared, mut changes, mut differences) = (0, Vec::new(), Vec::new());
         for (old, new) in pairs(&before.devices, &after.devices, same) {
             differences.extend(old.zip(new).into_iter().flat_map(|(old, new)| Difference::all(old, new)));
@@ -83,7 +93,9 @@ impl Comparison {
                 changes.extend(Change::of(name, old, new).filter(|_| was_due(old) || was_due(new)));
             }
         }
-        changes.sort_by_key(|change| !change.regression);
+        changes.sort_by_key(|change| {
+            (!change.regression, !change.damaged, change.after.is_none(), change.after)
+        });
         Self { compared, changes, differences }
     }
 
@@ -111,14 +123,20 @@ impl Change {
         let [old_found, new_found] = [old, new].map(|case| case.map_or(&[][..], |case| &case.measurements));
         let both = pairs(old_found, new_found, |one, other| one.name == other.name).into_iter();
         let moved: Vec<Moved> = both.filter_map(|(before, after)| Moved::of(before?, after?)).collect();
-        (before != after || !moved.is_empty()).then(|| Self {
+        let damaged = [new, old].into_iter().flatten().find(|case| case.error == Some(ErrorKind::Damaged));
+        let regression = match (before, after) {
+            (Some(Verdict::Fail), Some(Verdict::Fail)) => moved.iter().any(Moved::is_worse),
+            _ => before != after && (before == Some(Verdict::Pass) || after == Some(Verdict::Fail)),
+        };
+        (before != after || !moved.is_empty() || damaged.is_some()).then(|| Self {
             device: device.into(),
             id: case.id.clone(),
             variant: case.variant.clone(),
-            regression: before != after && (before == Some(Verdict::Pass) || after == Some(Verdict::Fail)),
+            regression: regression && damaged.is_none(),
+            damaged: damaged.is_some(),
             before,
             after,
-            reason: new.map(|case| case.reason.clone()),
+            reason: damaged.or(new).map(|case| case.reason.clone()),
             moved,
             waiver: new.and_then(|case| case.waiver.clone()),
         })
@@ -147,9 +165,27 @@ impl Moved {
     /// limits follow what happened to be sent.
     fn of(before: &Measurement, after: &Measurement) -> Option<Self> {
         let verdicts = [before.verdict()?, after.verdict()?];
-        let blur = before.uncertainty? + after.uncertainty?;
-        let telling = blur > 0.0 || verdicts != [Verdict::Pass; 2];
-        (telling && (after.value? - before.value?).abs() > blur)
-            .then(|| Self { before: before.clone(), after: after.clone() })
+        let (blur, [then, now]) = (before.uncertainty? + after.uncertainty?, [before.value?, after.value?]);
+        let noise = match (verdicts, after.min, after.max) {
+            ([Verdict::Pass, Verdict::Pass], ..) if blur == 0.0 => return None,
+            ([Verdict::Pass, Verdict::Pass], Some(min), Some(max)) => blur + VARIATION * (max - min),
+            ([Verdict::Pass, Verdict::Pass], min, max) => blur + VARIATION * min.or(max)?.abs(),
+            // Two counts of events that must not happen.
+            ([Verdict::Fail, Verdict::Fail], _, Some(0.0)) if blur == 0.0 => DEVIATIONS * (then + now).sqrt(),
+            ([Verdict::Fail, Verdict::Fail], ..) if blur > 0.0 => blur + VARIATION * excess(before),
+            _ => blur,
+        };
+        ((now - then).abs() > noise).then(|| Self { before: before.clone(), after: after.clone() })
     }
+
+    /// Whether it fails, and lies further from its limits than before.
+    fn is_worse(&self) -> bool {
+        self.after.verdict() == Some(Verdict::Fail) && excess(&self.after) > excess(&self.before)
+    }
+}
+
+/// How far a value lies outside its limits.
+fn excess(found: &Measurement) -> f64 {
+    let value = found.value.unwrap_or_default();
+    (found.min.unwrap_or(value) - value).max(value - found.max.unwrap_or(value)).max(0.0)
 }

@@ -3,7 +3,7 @@
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::text::line_of;
+use crate::text::{decode, line_of};
 
 /// The byte at which something is wrong, and the cause and the fix.
 pub type Problem = (usize, String);
@@ -30,10 +30,21 @@ impl FileError {
     }
 }
 
+/// The text of a TOML file. Web pages and word processors put no-break spaces where TOML takes only plain ones.
+pub fn text(bytes: &[u8]) -> String {
+    let text = decode(bytes);
+    if DeTable::parse(&text).is_ok() { text } else { text.replace(['\u{A0}', '\u{2007}', '\u{202F}'], " ") }
+}
+
 /// The top table of `text`. `advice` follows the parser's own words.
 pub fn parse<'a>(text: &'a str, advice: &str) -> Result<DeTable<'a>, Problem> {
     DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {
-        (error.span().map_or(0, |span| span.start), format!("{}; {advice}", error.message()))
+        let at = error.span().map_or(0, |span| span.start);
+        let line = text.lines().nth(line_of(text, at) - 1).unwrap_or_default();
+        match line.chars().find(|c| "“”„‘’".contains(*c)) {
+            Some(quote) => (at, format!("{quote} is a typographic quote; write \" in its place")),
+            None => (at, format!("{}; {advice}", error.message())),
+        }
     })
 }
 

@@ -1,6 +1,6 @@
 //! What a judge writes down, and the verdict that follows from it.
 
-use crate::plot::Plot;
+use crate::plot::{Plot, Style};
 use crate::record::{Measurement, Skip, Verdict};
 use crate::stats::Interval;
 use crate::units::Unit;
@@ -62,6 +62,8 @@ pub struct Findings {
     pub measurements: Vec<Measurement>,
     /// The pictures.
     pub plots: Vec<Plot>,
+    /// Those that a failure is without.
+    pub background: Vec<Plot>,
     /// What was sent and seen.
     pub notes: Vec<String>,
     failures: Vec<String>,
@@ -110,6 +112,20 @@ impl Findings {
     /// Adds a plot.
     pub fn plot(&mut self, plot: Plot) {
         self.plots.push(plot);
+    }
+
+    /// Adds a plot of the stimulus that would not show a failure, so that a failure is without it.
+    pub fn background(&mut self, plot: Plot) {
+        self.background.push(plot);
+    }
+
+    /// Draws `limits`, each times `scale`, across the plot that was added last.
+    pub fn draw_limits(&mut self, name: &str, limits: Limits, scale: f64) {
+        let levels = limits.min.into_iter().chain(limits.max);
+        let draw =
+            |plot| levels.fold(plot, |plot: Plot, level| plot.level(Style::Limit, name, level * scale));
+        let drawn = self.plots.pop().map(draw);
+        self.plots.extend(drawn);
     }
 
     /// Adds a sentence on what was sent or seen.

@@ -132,7 +132,9 @@ pub fn unclaimed(device: Kind, profile: &Profile, needs: &[Need]) -> Option<Skip
         return Some(Skip { kind: SkipKind::OtherKind, reason });
     }
     if let Some(need) = first(&|need| matches!(need, Need::Claim(key) if !profile.claims(*key))) {
-        let reason = format!("The profile does not claim this feature; {need} in a profile would.");
+        let reason = format!(
+            "The profile does not claim this feature. For a device that is set up for it, write {need}."
+        );
         return Some(Skip::not_claimed(reason));
     }
     let has = |name: &str| profile.settings.contains_key(name);
@@ -159,7 +161,9 @@ pub fn unclaimed(device: Kind, profile: &Profile, needs: &[Need]) -> Option<Skip
         _ => false,
     });
     if let Some(unmet) = otherwise {
-        return Some(Skip::not_claimed(format!("The case needs a profile with {unmet}.")));
+        return Some(Skip::not_claimed(format!(
+            "The case needs a profile with {unmet}, and a device that is set so too."
+        )));
     }
     let unknown = all(&|need| matches!(need, Need::Value(name) if !has(name)))?;
     Some(Skip::lab_lacks(format!(

@@ -72,6 +72,15 @@ impl Plot {
         Self { title: title.into(), x: axis(x), y: axis(y), series: Vec::new(), events: Vec::new() }
     }
 
+    /// One mark for each of `values`, counted from 1.
+    pub fn of_each(title: &str, x: &str, y: (&str, Unit), values: impl IntoIterator<Item = f64>) -> Self {
+        Self::new(title, (x, Unit::Count), y).with(
+            Style::Points,
+            "observed",
+            (1..).map(f64::from).zip(values),
+        )
+    }
+
     /// Adds a series, thinned if it is long. An empty one is left out.
     pub fn with(mut self, style: Style, name: &str, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
         let all: Vec<_> = points.into_iter().filter(|(x, y)| x.is_finite() && y.is_finite()).collect();

@@ -68,19 +68,25 @@ pub struct Rehearsal {
 impl Rehearsal {
     /// Runs the experiment of `case` on hosts that keep perfect time and capture nothing.
     pub fn of(case: &Case, setup: &Setup) -> Self {
-        let mut stage = Stage { setup, seen: Self::default() };
-        let mut trials = Trials::new(&mut stage);
+        let mut stage = Stage::new(setup);
+        let mut trials = Trials::limited(&mut stage, setup, Vec::new());
         // How it ends after a trial does not matter, since no device took part.
-        if let (Err(Stop::Skip(skip)), []) = ((case.experiment)(setup, &mut trials), trials.so_far()) {
+        if let (Err(Stop::Skip(skip)), []) = (case.conduct(setup, &mut trials), trials.so_far()) {
             stage.seen.skip = Some(skip);
         }
         stage.seen
     }
 }
 
-struct Stage<'a> {
+pub(crate) struct Stage<'a> {
     setup: &'a Setup,
     seen: Rehearsal,
+}
+
+impl<'a> Stage<'a> {
+    pub(crate) fn new(setup: &'a Setup) -> Self {
+        Self { setup, seen: Rehearsal::default() }
+    }
 }
 
 impl Bench for Stage<'_> {

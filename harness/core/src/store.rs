@@ -8,22 +8,28 @@
 //! DEVICE/evidence/CASE/*.pcapng       the captures
 //! ```
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use rocecheck_frames::capture;
+use rocecheck_frames::capture::{self, Record};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::case::Outcome;
-use crate::record::{CaseResult, FORMAT, Run, SkipKind, Verdict};
+use crate::evidence::Capture;
+use crate::file::{self, Checksum};
+use crate::record::{CaseResult, ErrorKind, FORMAT, Run, SkipKind, Verdict};
 use crate::roles::Setup;
-use crate::text::file_name;
+use crate::text::{file_name, file_name_within};
 use crate::trials::{Trial, Void};
 
 const RUN: &str = "run.json";
 const WAIVERS: &str = "waivers.toml";
+const RESULT: &str = "result.json";
+const TRIALS: &str = "trials.json";
+/// The room that a port's name has in that of a capture.
+const PORT_IN_NAME: usize = 231;
 
 /// Why a run folder cannot be written or read.
 #[derive(Debug, thiserror::Error)]
@@ -31,11 +37,14 @@ pub enum StoreError {
     /// The folder holds something already.
     #[error("{} is not empty, and a run never overwrites anything; remove it, or name another folder with --out", .0.display())]
     Occupied(PathBuf),
+    /// Another process holds its lock.
+    #[error("{} is in use by another rocecheck; wait until that has ended", .0.display())]
+    Locked(PathBuf),
     /// A file cannot be written.
     #[error("cannot write {}: {}; check the permissions and the free space, or name another folder with --out", .0.display(), .1)]
     Write(PathBuf, io::Error),
-    /// A file is missing or damaged.
-    #[error("cannot read {}: {}; name a whole folder that `rocecheck run` wrote", .0.display(), .1)]
+    /// `run.json` is missing or damaged.
+    #[error("cannot read {}: {}; without it there is no run, so restore it, or name a folder that `rocecheck run` wrote", .0.display(), .1)]
     Read(PathBuf, io::Error),
     /// An archive or one of a run's files was named in place of the folder.
     #[error("{} is a file; name a run's folder, and unpack an archive first", .0.display())]
@@ -43,6 +52,37 @@ pub enum StoreError {
     /// A later release wrote the folder.
     #[error("{} has format {}, and this rocecheck reads up to format {FORMAT}; upgrade rocecheck", .0.display(), .1)]
     Newer(PathBuf, u32),
+}
+
+/// A file of one case that is damaged or missing. It costs that case, and no other.
+#[derive(Debug, thiserror::Error)]
+#[error("{file} is damaged or missing: {cause}")]
+pub struct Damage {
+    /// Its path from the run folder.
+    pub file: String,
+    /// What is wrong with it.
+    pub cause: io::Error,
+}
+
+impl Damage {
+    /// The error that takes the place of `stored`.
+    pub fn instead_of(&self, stored: &CaseResult) -> CaseResult {
+        CaseResult {
+            verdict: Verdict::Error,
+            skip: None,
+            error: Some(ErrorKind::Damaged),
+            reason: format!("{self}. Restore the file, or run the case again with `rocecheck run --resume`."),
+            advice: None,
+            measurements: Vec::new(),
+            notes: Vec::new(),
+            plots: Vec::new(),
+            evidence: Vec::new(),
+            checksums: Default::default(),
+            trials: 0,
+            repeats: 0,
+            ..stored.clone()
+        }
+    }
 }
 
 /// The contents of `trials.json`.
@@ -57,30 +97,48 @@ pub struct StoredTrials {
 }
 
 /// A run folder.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Store {
     folder: PathBuf,
+    /// The folder itself, locked by whoever adds cases to it.
+    _lock: Option<File>,
 }
 
 impl Store {
-    /// Claims `folder`, which must be absent or empty.
+    /// Locks `folder`, which must be absent or empty.
     pub fn create(folder: &Path) -> Result<Self, StoreError> {
         let failed = |error| StoreError::Write(folder.into(), error);
         fs::create_dir_all(folder).map_err(failed)?;
-        if fs::read_dir(folder).map_err(failed)?.next().is_some() {
-            return Err(StoreError::Occupied(folder.into()));
-        }
-        match File::create_new(folder.join(RUN)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                Err(StoreError::Occupied(folder.into()))
-            }
-            created => created.map(|_| Self::open(folder)).map_err(failed),
+        let store = Self::lock(folder)?;
+        match fs::read_dir(folder).map_err(failed)?.next() {
+            Some(_) => Err(StoreError::Occupied(folder.into())),
+            None => Ok(store),
         }
     }
 
-    /// A folder that an earlier run wrote. More cases may be saved into it.
+    /// Locks a folder that an earlier run wrote, so that more cases may be saved into it.
+    pub fn lock(folder: &Path) -> Result<Self, StoreError> {
+        let lock = File::open(folder).map_err(|error| StoreError::Read(folder.join(RUN), error))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { folder: folder.into(), _lock: Some(lock) }),
+            Err(TryLockError::WouldBlock) => Err(StoreError::Locked(folder.into())),
+            Err(TryLockError::Error(error)) => Err(StoreError::Write(folder.into(), error)),
+        }
+    }
+
+    /// A folder to read.
     pub fn open(folder: &Path) -> Self {
-        Self { folder: folder.into() }
+        Self { folder: folder.into(), _lock: None }
+    }
+
+    /// Fills a folder from [`Self::create`]. If `fill` fails, the folder is empty again for the next attempt.
+    pub fn all_or_nothing<T, E>(&self, fill: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        fill().inspect_err(|_| {
+            for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+                // The first error is the one to report.
+                let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+            }
+        })
     }
 
     /// Where it is.
@@ -90,29 +148,27 @@ impl Store {
 
     /// Writes the run as it stands.
     pub fn save_run(&self, run: &Run) -> Result<(), StoreError> {
-        self.write(RUN, |file| Ok(serde_json::to_writer(file, run)?))
+        self.write(RUN, |file| Ok(serde_json::to_writer(file, run)?)).map(drop)
     }
 
     /// Writes a finished case, and gives its result with the evidence's file names in it.
     pub fn save_case(&self, device: &str, setup: Setup, outcome: Outcome) -> Result<CaseResult, StoreError> {
-        let Outcome { mut result, trials, void } = outcome;
-        let folder = case_folder(device, &result);
-        let mut stored = StoredTrials { setup, trials, void };
-        for (name, capture) in stored.captures(&folder) {
+        let Outcome { result, trials, void } = outcome;
+        let mut result = CaseResult { evidence: Vec::new(), checksums: Default::default(), ..result };
+        let (folder, mut stored) = (case_folder(device, &result), StoredTrials { setup, trials, void });
+        let mut save = |name: String, fill: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
+            let path = format!("{folder}/{name}");
+            result.checksums.insert(name, self.write(&path, fill)?);
+            result.evidence.push(path);
+            Ok(())
+        };
+        for (name, capture) in stored.captures() {
             let frames = std::mem::take(&mut capture.frames);
-            self.write(&name, |file| capture::write(file, &capture.port, &frames).map_err(io::Error::other))?;
-            result.evidence.push(name);
+            save(name, &|file| capture::write(file, &capture.port, &frames).map_err(io::Error::other))?;
         }
-        let name = format!("{folder}/trials.json");
-        self.write(&name, |file| Ok(serde_json::to_writer(file, &stored)?))?;
-        result.evidence.push(name);
-        self.write(&format!("{folder}/result.json"), |file| Ok(serde_json::to_writer(file, &result)?))?;
+        save(TRIALS.into(), &|file| Ok(serde_json::to_writer(file, &stored)?))?;
+        self.write(&format!("{folder}/{RESULT}"), |file| Ok(serde_json::to_writer(file, &result)?))?;
         Ok(result)
-    }
-
-    /// Whether `case` was saved with its evidence.
-    pub fn has_case(&self, device: &str, case: &CaseResult) -> bool {
-        self.folder.join(case_folder(device, case)).join("result.json").exists()
     }
 
     /// Removes what an interrupted attempt at `case` left, before the case runs again. Its entry in the
@@ -120,24 +176,24 @@ impl Store {
     pub fn discard_case(&self, device: &str, case: &CaseResult) -> Result<(), StoreError> {
         let folder = self.folder.join(case_folder(device, case));
         // The verdict goes first, so that it never outlives its evidence.
-        [fs::remove_file(folder.join("result.json")), fs::remove_dir_all(&folder)]
+        [fs::remove_file(folder.join(RESULT)), fs::remove_dir_all(&folder)]
             .into_iter()
             .filter_map(Result::err)
-            .find(|error| error.kind() != ErrorKind::NotFound)
+            .find(|error| error.kind() != io::ErrorKind::NotFound)
             .map_or(Ok(()), |error| Err(StoreError::Write(folder, error)))
     }
 
     /// Keeps a copy of the run's file of waivers.
-    pub fn save_waivers(&self, bytes: &[u8]) -> Result<(), StoreError> {
+    pub fn save_waivers(&self, bytes: &[u8]) -> Result<Checksum, StoreError> {
         self.write(WAIVERS, |file| file.write_all(bytes))
     }
 
-    /// That copy, if there is one.
-    pub fn waivers(&self) -> Option<PathBuf> {
-        Some(self.folder.join(WAIVERS)).filter(|path| path.exists())
+    /// Where that copy lies, if there is one.
+    pub fn waivers(&self) -> PathBuf {
+        self.folder.join(WAIVERS)
     }
 
-    /// Reads the run with every case that finished.
+    /// Reads the run with every case that finished. A case with a damaged file is an error.
     pub fn load_run(&self) -> Result<Run, StoreError> {
         #[derive(Deserialize)]
         struct Version {
@@ -146,92 +202,103 @@ impl Store {
         if self.folder.is_file() {
             return Err(StoreError::NoFolder(self.folder.clone()));
         }
-        let Version { format } = self.read(RUN)?;
+        let unread = |damage: Damage| StoreError::Read(self.folder.join(RUN), damage.cause);
+        let Version { format } = self.read(RUN).map_err(unread)?;
         if format > FORMAT {
             return Err(StoreError::Newer(self.folder.clone(), format));
         }
-        let mut run: Run = self.read(RUN)?;
+        let mut run: Run = self.read(RUN).map_err(unread)?;
         for device in &mut run.devices {
             for case in &mut device.cases {
-                if self.has_case(&device.name, case) {
-                    *case = self.read(&format!("{}/result.json", case_folder(&device.name, case)))?;
+                let result = format!("{}/{RESULT}", case_folder(&device.name, case));
+                if !case.evidence.is_empty() || self.folder.join(&result).exists() {
+                    let stored = self.read(&result).and_then(|stored| self.verified(&device.name, stored));
+                    *case = stored.unwrap_or_else(|damage| damage.instead_of(case));
                 }
-                if case.verdict == Verdict::Skipped {
-                    case.skip.get_or_insert_with(|| kind_of_skip(&case.reason));
-                }
+                add_kinds(case);
             }
         }
         run.find_untested();
         Ok(run)
     }
 
+    /// `case`, if its evidence is whole. The first release stored no checksums, so there it must be readable.
+    fn verified(&self, device: &str, case: CaseResult) -> Result<CaseResult, Damage> {
+        if case.checksums.is_empty() {
+            self.load_trials(device, &case)?;
+        }
+        for (name, checksum) in &case.checksums {
+            let file = format!("{}/{name}", case_folder(device, &case));
+            checksum.verify(&self.folder.join(&file)).map_err(|cause| Damage { file, cause })?;
+        }
+        Ok(case)
+    }
+
     /// Reads the plans and the evidence of a case, captures included.
-    pub fn load_trials(&self, device: &str, case: &CaseResult) -> Result<StoredTrials, StoreError> {
+    pub fn load_trials(&self, device: &str, case: &CaseResult) -> Result<StoredTrials, Damage> {
         let folder = case_folder(device, case);
-        let mut stored: StoredTrials = self.read(&format!("{folder}/trials.json"))?;
-        for (name, capture) in stored.captures(&folder) {
-            let path = self.folder.join(name);
-            let frames = File::open(&path).and_then(|file| capture::read(file).map_err(io::Error::other));
-            capture.frames = frames.map_err(|error| StoreError::Read(path, error))?;
+        let mut stored: StoredTrials = self.read(&format!("{folder}/{TRIALS}"))?;
+        for (name, capture) in stored.captures() {
+            capture.frames = self.read_capture(format!("{folder}/{name}"))?;
         }
         Ok(stored)
     }
 
-    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<T, StoreError> {
-        let path = self.folder.join(name);
-        let value = fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
-        value.map_err(|error| StoreError::Read(path, error))
+    fn read_capture(&self, file: String) -> Result<Vec<Record>, Damage> {
+        let opened = File::open(self.folder.join(&file));
+        let frames =
+            opened.and_then(|opened| capture::read(BufReader::new(opened)).map_err(io::Error::other));
+        frames.map_err(|cause| Damage { file, cause })
+    }
+
+    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<T, Damage> {
+        let value = fs::read(self.folder.join(name)).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
+        value.map_err(|cause| Damage { file: name.into(), cause })
     }
 
     fn write(
         &self,
         name: &str,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<Checksum, StoreError> {
         let path = self.folder.join(name);
-        write_atomically(&path, fill).map_err(|error| StoreError::Write(path, error))
+        file::replace(&path, fill).map_err(|error| StoreError::Write(path, error))
     }
-}
-
-/// Writes a file under another name and then renames it, so that nobody reads half of it.
-pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let partial = path.with_added_extension("partial");
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let mut file = BufWriter::new(File::create(&partial)?);
-    fill(&mut file).and_then(|()| file.flush()).and_then(|()| fs::rename(&partial, path)).inspect_err(|_| {
-        // The first error is the one to report.
-        let _ = fs::remove_file(&partial);
-    })
 }
 
 impl StoredTrials {
     /// Each capture with the name of its file.
-    fn captures<'a>(
-        &'a mut self,
-        folder: &'a str,
-    ) -> impl Iterator<Item = (String, &'a mut crate::evidence::Capture)> {
+    pub fn captures(&mut self) -> impl Iterator<Item = (String, &mut Capture)> {
         let valid = self.trials.iter_mut().enumerate().map(|(index, trial)| ("trial", index, trial));
         let void = self.void.iter_mut().enumerate().map(|(index, void)| ("void", index, &mut void.trial));
-        valid.chain(void).flat_map(move |(kind, index, trial)| {
+        valid.chain(void).flat_map(|(kind, index, trial)| {
             trial.evidence.captures.iter_mut().map(move |capture| {
-                (format!("{folder}/{kind}-{:02}-{}.pcapng", index + 1, file_name(&capture.port)), capture)
+                let port = file_name_within(&capture.port, PORT_IN_NAME);
+                (format!("{kind}-{:02}-{port}.pcapng", index + 1), capture)
             })
         })
     }
 }
 
-/// The kind of a skip that was stored without one, as the first release did. Its reason tells.
-fn kind_of_skip(reason: &str) -> SkipKind {
-    if reason.contains("The case is for a") {
-        SkipKind::OtherKind
-    } else if reason.contains("The profile does not claim") || reason.contains("The case needs a profile") {
-        SkipKind::NotClaimed
-    } else {
-        SkipKind::LabLacks
+/// The first release stored no kinds of skips and errors. Its reasons tell them.
+fn add_kinds(case: &mut CaseResult) {
+    let says = |words: &[&str]| words.iter().any(|words| case.reason.contains(words));
+    match case.verdict {
+        Verdict::Skipped if case.skip.is_some() => {}
+        Verdict::Skipped if says(&["The case is for a"]) => case.skip = Some(SkipKind::OtherKind),
+        Verdict::Skipped if says(&["The profile does not claim", "The case needs a profile"]) => {
+            case.skip = Some(SkipKind::NotClaimed);
+        }
+        Verdict::Skipped => case.skip = Some(SkipKind::LabLacks),
+        Verdict::Error if case.reason.ends_with("Run it again to get a verdict.") && !says(&["disabled"]) => {
+            case.error = Some(ErrorKind::Interrupted);
+        }
+        _ => {}
     }
 }
 
-fn case_folder(device: &str, case: &CaseResult) -> String {
+/// The folder of a case's files, from the run folder.
+pub fn case_folder(device: &str, case: &CaseResult) -> String {
     let parts: Vec<String> = case.id.split("::").chain([case.variant.as_str()]).map(file_name).collect();
     format!("{}/evidence/{}", file_name(device), parts.join("."))
 }

@@ -23,7 +23,7 @@ impl Broken {
 
     /// The user stopped the run.
     pub fn interrupted() -> Self {
-        Self("The run was interrupted before this case finished. Run it again to get a verdict.".into())
+        Self("The run was interrupted. `rocecheck run --resume` with its folder runs what is left.".into())
     }
 }
 

@@ -55,6 +55,11 @@ pub fn line_of(text: &str, at: usize) -> usize {
 
 /// A file name for `name`. It stays inside its folder, and different names never share one.
 pub fn file_name(name: &str) -> String {
+    file_name_within(name, 255)
+}
+
+/// The same in `most` bytes. The end of a longer one gives way to a checksum.
+pub fn file_name_within(name: &str, most: usize) -> String {
     let mut out = String::new();
     for (at, byte) in name.bytes().enumerate() {
         match byte {
@@ -62,6 +67,9 @@ pub fn file_name(name: &str) -> String {
             b'-' if at > 0 => out.push('-'),
             _ => out.push_str(&format!("~{byte:02x}")),
         }
+    }
+    if out.len() > most {
+        out.replace_range(most - 10.., &format!("~~{:08x}", crc32fast::hash(name.as_bytes())));
     }
     if out.is_empty() { "~".into() } else { out }
 }
@@ -112,6 +120,12 @@ mod tests {
     #[case("", "~")]
     fn file_names_stay_in_their_folder(#[case] name: &str, #[case] expected: &str) {
         assert_eq!(file_name(name), expected);
+    }
+
+    #[test]
+    fn long_names_fit_and_stay_apart() {
+        let [one, other] = ["а", "б"].map(|last| file_name(&("порт ".repeat(11) + last)));
+        assert!(one.len() == 255 && other.len() == 255 && one != other);
     }
 
     #[test]

@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::evidence::Evidence;
 use crate::findings::Stop;
+use crate::limit;
 use crate::plan::Plan;
+use crate::record::Skip;
+use crate::roles::Setup;
 use crate::testbed::Bench;
 
 /// Attempts at one plan before the case is inconclusive.
@@ -46,16 +49,32 @@ pub struct Trials<'a> {
     pub(crate) taken_over: Vec<String>,
     /// The length of those that ran on the bench.
     pub(crate) seconds: f64,
+    /// What the size of a plan is reckoned from, if there is a limit on it.
+    setup: Option<&'a Setup>,
+    /// The memory that the evidence takes.
+    bytes: f64,
+    /// The greatest share of the limit that a plan asked for. Above 1, that plan did not count.
+    pub(crate) reach: f64,
 }
 
 impl<'a> Trials<'a> {
     /// No trials yet.
     pub fn new(bench: &'a mut dyn Bench) -> Self {
-        Self::after(bench, Vec::new())
+        Self {
+            bench,
+            overheard: Vec::new(),
+            valid: Vec::new(),
+            void: Vec::new(),
+            taken_over: Vec::new(),
+            seconds: 0.0,
+            setup: None,
+            bytes: 0.0,
+            reach: 0.0,
+        }
     }
 
-    pub(crate) fn after(bench: &'a mut dyn Bench, overheard: Vec<Trial>) -> Self {
-        Self { bench, overheard, valid: Vec::new(), void: Vec::new(), taken_over: Vec::new(), seconds: 0.0 }
+    pub(crate) fn limited(bench: &'a mut dyn Bench, setup: &'a Setup, overheard: Vec<Trial>) -> Self {
+        Self { overheard, setup: Some(setup), ..Self::new(bench) }
     }
 
     /// The valid trials so far.
@@ -80,9 +99,22 @@ impl<'a> Trials<'a> {
             return Ok(self.valid.push_mut(self.overheard.remove(place)));
         }
         let mut last = String::new();
+        let too_large =
+            || Stop::Skip(Skip::lab_lacks("There are too many messages or frames to keep the time of each."));
         for _ in 0..ATTEMPTS {
+            self.reach =
+                self.reach.max(self.setup.map_or(0.0, |setup| limit::share(plan, setup, self.bytes)));
+            if self.reach > 1.0 {
+                return Err(too_large());
+            }
             let evidence = self.bench.run(plan).map_err(|broken| Stop::Error(broken.0))?;
             self.seconds += plan.duration.seconds();
+            self.bytes += evidence.bytes();
+            // Another attempt would have as many.
+            if evidence.flows.iter().any(|traffic| traffic.binned.is_some()) {
+                self.reach = f64::INFINITY;
+                return Err(too_large());
+            }
             let trial = Trial { plan: plan.clone(), evidence };
             if trial.evidence.disturbance.is_none() && !trial.is_whole() {
                 return Err(Stop::Error(
@@ -115,9 +147,6 @@ impl Trial {
         let (plan, evidence) = (&self.plan, &self.evidence);
         if evidence.disturbance.is_some() {
             return evidence.disturbance.clone();
-        }
-        if evidence.flows.iter().any(|traffic| traffic.binned.is_some()) {
-            return Some("there were too many messages to keep the time of each".into());
         }
         if let Some(capture) = evidence.captures.iter().find(|capture| capture.drops > 0) {
             return Some(format!("the capture on {} dropped {} frames", capture.port, capture.drops));

@@ -7,7 +7,7 @@ use toml::value::Datetime;
 
 use crate::document::{self, FileError, Item, Problem};
 use crate::record::{CaseResult, Run, Untested, Verdict, Waiver, WaiverState};
-use crate::text::{SMALL, advise, decode, suggest};
+use crate::text::{SMALL, advise, suggest};
 
 /// The newest version of the waivers' format.
 const FORMAT: u32 = 1;
@@ -46,7 +46,7 @@ impl Waivers {
             let problem = "the file is larger than 1 MiB; name a TOML file of waivers";
             return Err(FileError::new(name, "", (0, problem.into())));
         }
-        let text = decode(bytes);
+        let text = document::text(bytes);
         read(&text, known).map_err(|problem| FileError::new(name, &text, problem))
     }
 

@@ -86,7 +86,7 @@ fn the_nic_sends_and_its_peer_receives() {
 
 #[rstest]
 #[case(&[Need::Claim(keys::WATCHDOG), Need::Is(Kind::Switch)], SkipKind::OtherKind, "The case is for a switch, and this is a NIC.")]
-#[case(&[Need::Claim(keys::ETS)], SkipKind::NotClaimed, "The profile does not claim this feature; `ets.claimed = true` in a profile would.")]
+#[case(&[Need::Claim(keys::ETS)], SkipKind::NotClaimed, "The profile does not claim this feature. For a device that is set up for it, write `ets.claimed = true`.")]
 #[case(&[Need::Value(keys::KMIN.name)], SkipKind::LabLacks, "Neither the device nor its profile gives a value for `ecn.kmin`. Add it")]
 #[case(&[Need::BehindSwitch], SkipKind::LabLacks, "The lab lacks a port of the NIC on a switch. Cable")]
 #[case(&[Need::Phantoms(1)], SkipKind::LabLacks, "The lab lacks a phantom peer's address, and ipv6 addresses. Give")]

@@ -3,7 +3,7 @@
 use crate::Priority;
 use crate::lldp::{self, Application, EtsTlv, PfcTlv};
 
-const OUI_AND_SUBTYPE: [u8; 4] = [0x00, 0x1B, 0x21, 2];
+pub(crate) const OUI_AND_SUBTYPE: [u8; 4] = [0x00, 0x1B, 0x21, 2];
 const PRIORITY_GROUPS: u8 = 2;
 const PFC: u8 = 3;
 const APPLICATION: u8 = 4;

@@ -4,6 +4,7 @@
 //! the bytes. Nothing here opens a socket or reads a clock.
 
 mod address;
+pub mod anonymise;
 pub mod bth;
 pub mod capture;
 pub mod cee;

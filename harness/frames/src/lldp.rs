@@ -8,10 +8,10 @@ use crate::{MIN_FRAME, Mac, Priority};
 pub const DESTINATION: Mac = Mac([0x01, 0x80, 0xC2, 0x00, 0x00, 0x0E]);
 
 const END: u8 = 0;
-const CHASSIS_ID: u8 = 1;
-const PORT_ID: u8 = 2;
-const TIME_TO_LIVE: u8 = 3;
-const SYSTEM_NAME: u8 = 5;
+pub(crate) const CHASSIS_ID: u8 = 1;
+pub(crate) const PORT_ID: u8 = 2;
+pub(crate) const TIME_TO_LIVE: u8 = 3;
+pub(crate) const SYSTEM_NAME: u8 = 5;
 pub(crate) const ORGANISATION: u8 = 127;
 const IEEE_802_1: [u8; 3] = [0x00, 0x80, 0xC2];
 const ETS_CONFIGURATION: u8 = 9;

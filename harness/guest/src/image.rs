@@ -14,16 +14,15 @@ use crate::qemu::Qemu;
 use crate::userland::{self, Files};
 use crate::{GuestError, layout};
 
-/// BusyBox's own `ip` and `tc` would go before those of iproute2, so they are called by their paths.
-const PREAMBLE: &str = "#!/bin/busybox sh
+/// The shell is the host's own. That of a static BusyBox would run its own `ip` and `tc`, whatever the `PATH` says.
+const PREAMBLE: &str = "#!/bin/sh
 /bin/busybox mkdir -p /proc /sys /dev /run /tmp /var /usr/bin
 /bin/busybox mount -t proc proc /proc
 /bin/busybox --install -s /usr/bin
-/bin/busybox ln -s busybox /bin/sh
 export PATH=/bin:/usr/bin
 mount -t sysfs sysfs /sys; mount -t devtmpfs devtmpfs /dev; mount -t tmpfs tmpfs /run; ln -s /run /var/run
 for module in $(cat /modules/rocecheck.order); do insmod /modules/$module; done
-/bin/ip link set lo up
+ip link set lo up
 ";
 
 /// A QEMU, a kernel and an initramfs. Any number of guests may boot from it, also at once.
@@ -52,7 +51,7 @@ impl Image {
     }
 
     /// Builds an image for a [`crate::Machine`], which mounts the file systems, loads the modules and
-    /// then runs `script` in BusyBox's shell. Each of `programs` is a path in the guest and the host's
+    /// then runs `script` in the host's `sh`, with BusyBox's tools. Each of `programs` is a path in the guest and the host's
     /// program that goes there with its libraries; each of `files` is a path and its contents.
     pub fn with_script(
         script: &str,
@@ -62,7 +61,7 @@ impl Image {
         let lacking = || GuestError::during("find busybox")(io::ErrorKind::NotFound);
         let busybox = find_program("busybox").ok_or_else(lacking)?;
         let init = format!("{PREAMBLE}{script}\n");
-        let programs = [programs, &[("/bin/busybox", &busybox)]].concat();
+        let programs = [programs, &[("/bin/busybox", &busybox), ("/bin/sh", Path::new("/bin/sh"))]].concat();
         Self::build(&programs, &[files, &[(layout::INIT, init.as_bytes())]].concat(), &|_| (), &|| false)
     }
 

@@ -1,16 +1,14 @@
 //! What is asked of the kernel and of programs, and not read from a file.
 
-use std::io::{self, ErrorKind, Read};
-use std::process::{Command, Stdio};
-use std::sync::mpsc;
-use std::thread;
+use std::io::{self, ErrorKind};
+use std::process::Command;
 use std::time::Duration;
 
 use crate::{dcb, ethtool, sys};
 
 /// How long a program may take, and how much it may print.
 const PATIENCE: Duration = Duration::from_secs(5);
-const MOST_OUTPUT: u64 = 1 << 20;
+const MOST_OUTPUT: usize = 1 << 20;
 
 /// What a driver says of itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -67,19 +65,16 @@ impl Kernel for Linux {
         let path = format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or("/usr/bin:/bin".into()));
         let mut command = Command::new(program);
         command.args(arguments).env("PATH", path).env("LC_ALL", "C");
-        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let stdout = child.stdout.take().ok_or(ErrorKind::BrokenPipe)?;
-        let (sender, receiver) = mpsc::channel();
-        thread::spawn(move || {
-            let mut output = Vec::new();
-            let _ = sender.send(stdout.take(MOST_OUTPUT).read_to_end(&mut output).map(|_| output));
-        });
-        let Ok(output) = receiver.recv_timeout(PATIENCE) else {
-            let _ = child.kill().and_then(|()| child.wait());
-            return Err(io::Error::new(ErrorKind::TimedOut, format!("{program} did not answer in time")));
-        };
-        match child.wait()? {
-            status if status.success() => output,
+        let output = rocecheck_process::output(command, Vec::new(), PATIENCE, MOST_OUTPUT).map_err(
+            |error| match error.kind() {
+                ErrorKind::TimedOut => {
+                    io::Error::new(error.kind(), format!("{program} did not answer in time"))
+                }
+                _ => error,
+            },
+        )?;
+        match output.status {
+            status if status.success() => Ok(output.stdout),
             status => Err(io::Error::other(format!("{program} ended with {status}"))),
         }
     }

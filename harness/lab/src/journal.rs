@@ -1,6 +1,7 @@
 //! What must be undone, written down before it is done.
 
 use std::env;
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{geteuid, gethostname};
 use rocecheck_core::advice::Finding;
-use rocecheck_core::store::write_atomically;
+use rocecheck_core::file;
 use rocecheck_core::text::file_name;
 use rocecheck_frames::pfc::Pfc;
 use rocecheck_labfile::Change;
@@ -26,9 +27,30 @@ struct Entry {
     format: u32,
     /// The command that undoes the lab's set-up, and where it runs.
     teardown: Option<String>,
-    folder: Option<PathBuf>,
+    folder: Option<Folder>,
     /// The interface whose peer may be paused, with a bit for each priority.
     paused: Option<(String, u8)>,
+}
+
+/// JSON has no string for a path that is not UTF-8.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Folder {
+    Text(String),
+    Bytes(OsString),
+}
+
+impl Folder {
+    fn of(path: &Path) -> Self {
+        path.to_str().map_or_else(|| Self::Bytes(path.into()), |text| Self::Text(text.into()))
+    }
+
+    fn path(&self) -> &Path {
+        match self {
+            Self::Text(text) => text.as_ref(),
+            Self::Bytes(bytes) => bytes.as_ref(),
+        }
+    }
 }
 
 /// The journal of one port or switch. Hold the lock of its subject while you write or undo it.
@@ -99,12 +121,9 @@ impl Journal {
     pub fn make(&mut self, change: &Change, folder: Option<&Path>) -> Result<(), String> {
         self.save(Entry {
             teardown: Some(change.teardown.clone()),
-            folder: folder.map(Into::into),
+            folder: folder.map(Folder::of),
             ..self.entry.clone()
         })?;
-        let synced =
-            [&self.path, self.folder()].into_iter().try_for_each(|path| File::open(path)?.sync_all());
-        synced.map_err(|error| self.unwritten(&error))?;
         shell::run(&change.setup, folder).map_err(|how| format!("the set-up command {how}"))
     }
 
@@ -125,7 +144,7 @@ impl Journal {
             done.push(format!("resumed what {netdev} had paused"));
         }
         if let Some(teardown) = &self.entry.teardown {
-            shell::run(teardown, self.entry.folder.as_deref()).map_err(|how| {
+            shell::run(teardown, self.entry.folder.as_ref().map(Folder::path)).map_err(|how| {
                 format!("the tear-down command `{teardown}` {how}, so {} stays", self.path.display())
             })?;
             done.push(format!("ran `{teardown}`"));
@@ -140,7 +159,7 @@ impl Journal {
             let stamped = Entry { format: FORMAT, ..entry.clone() };
             let made = DirBuilder::new().recursive(true).mode(0o700).create(self.folder());
             made.and_then(|()| {
-                write_atomically(&self.path, |file| Ok(serde_json::to_writer(file, &stamped)?))
+                file::replace(&self.path, |file| Ok(serde_json::to_writer(file, &stamped)?)).map(drop)
             })
         };
         saved.map_err(|error| self.unwritten(&error))?;

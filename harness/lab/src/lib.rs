@@ -26,7 +26,7 @@ use rocecheck_core::text::read_small;
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_labfile::LabFile;
 
-pub use self::observer::Observer;
+pub use self::observer::{Observation, Observer};
 pub use self::rack::{Intent, Rack};
 pub use self::restore::restore;
 

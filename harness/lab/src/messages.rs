@@ -1,6 +1,7 @@
 //! What the controller and the agent of a lab's port say to each other.
 #![expect(missing_docs, reason = "only the fuzz target reads this from outside")]
 
+use std::ffi::OsString;
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -51,6 +52,8 @@ pub enum Order {
     CheckAlone { traffic: bool },
     /// A step of a trial.
     Trial(Request),
+    /// Make the lab's change to a switch, from a folder of this machine.
+    ChangeSwitch { name: String, folder: OsString, change: Change },
     /// Undo the change and let go of the port.
     Release,
     /// Undo what a dead agent left on this interface.

@@ -2,44 +2,84 @@
 
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rocecheck_core::advice::Finding;
 use rocecheck_core::record::Kind;
 use rocecheck_devices::nic::Knowledge;
-use rocecheck_devices::snapshot::{FORMAT, Node, Snapshot};
+use rocecheck_devices::snapshot::Node;
 use rocecheck_labfile::{End, Host, LabFile};
 use rocecheck_switches::Adapter;
 use rocecheck_testbed::CancellationToken;
 
 use crate::messages::{Answer, Order};
 use crate::session::Session;
-use crate::side_by_side;
 
 /// The longest time between two attempts to reach a host that was lost.
 const LONGEST_REST: Duration = Duration::from_secs(60);
 
-/// Holds the way to each host and switch open.
+/// Holds the way to each host and switch open, each on a thread of its own, so that none waits for another.
 pub struct Observer {
-    /// Each with its name and the ports to read; none means all.
-    subjects: Vec<(String, Vec<String>, Source)>,
+    subjects: Vec<Subject>,
+    answers: mpsc::Receiver<(usize, Node, Duration)>,
+    answering: mpsc::Sender<(usize, Node, Duration)>,
 }
 
-enum Source {
-    Host(Result<Box<Watched>, Finding>),
-    Switch(Box<Adapter>),
+struct Subject {
+    unread: Node,
+    /// Takes whether settings are wanted too.
+    requests: mpsc::Sender<bool>,
+    /// When it was asked for the reading that it owes, and whether for settings.
+    asked: Option<(Instant, bool)>,
+    /// When its settings were last read.
+    settled: Option<Instant>,
+    /// How long its last reading took.
+    took: Duration,
+}
+
+/// What one host or switch gave when it was asked.
+#[derive(Debug)]
+pub enum Observation {
+    /// Its links and counters. What cannot be read is a node without ports, whose problems say why.
+    Counters(Node),
+    /// The same with its settings.
+    Settings(Node),
+    /// It has not answered yet, which is the problem of this node without ports.
+    Pending(Node),
+}
+
+impl Observation {
+    /// The node, whatever was read of it.
+    pub fn node(&self) -> &Node {
+        let (Self::Counters(node) | Self::Settings(node) | Self::Pending(node)) = self;
+        node
+    }
+
+    /// Whether it has not answered yet.
+    pub fn is_pending(&self) -> bool {
+        matches!(self, Self::Pending(_))
+    }
 }
 
 impl Observer {
-    /// Starts an agent on each of `hosts`, for its interfaces or, with none, for every RDMA port.
+    /// An agent on each of `hosts`, for its interfaces or, with none, for every RDMA port.
     pub fn of_hosts(hosts: Vec<(Host, Vec<String>)>, knowledge: Knowledge) -> Self {
-        let start = |(host, interfaces): (Host, _)| {
-            let session = Session::start(&host, &knowledge, &CancellationToken::new());
-            let name = host.name.clone();
-            let watched = |session| Watched { host, knowledge: knowledge.clone(), session, successor: None };
-            (name, interfaces, Source::Host(session.map(watched).map(Box::new)))
-        };
-        Self { subjects: side_by_side(hosts, start) }
+        let (answering, answers) = mpsc::channel();
+        let mut observer = Self { subjects: Vec::new(), answers, answering };
+        for (host, interfaces) in hosts {
+            let (knowledge, mut watched) = (knowledge.clone(), None::<Result<Watched, Finding>>);
+            observer.add(Node::new(&host.name, Kind::Nic), move |settings| {
+                let start = || {
+                    let session = Session::start(&host, &knowledge, &CancellationToken::new())?;
+                    Ok(Watched { host: host.clone(), knowledge: knowledge.clone(), session, successor: None })
+                };
+                match watched.get_or_insert_with(start) {
+                    Ok(host) => host.read(&interfaces, settings),
+                    Err(never) => Err(format!("{} {}", never.message, never.fix)),
+                }
+            });
+        }
+        observer
     }
 
     /// The ports that `file` names, on its hosts and on the switches that have an adapter.
@@ -56,33 +96,88 @@ impl Observer {
             knowledge,
         );
         for switch in &file.switches {
+            let Some(access) = switch.access.clone() else { continue };
             let ports = file.cables.iter().flat_map(|cable| &cable.ends).filter_map(|end| match end {
                 End::Switch(name, port) if *name == switch.name => port.clone(),
                 _ => None,
             });
-            let source =
-                switch.access.clone().map(|access| Source::Switch(Adapter::new(&switch.name, access).into()));
-            observer.subjects.extend(source.map(|source| (switch.name.clone(), ports.collect(), source)));
+            let (ports, mut adapter) = (Vec::from_iter(ports), Adapter::new(&switch.name, access));
+            observer.add(Node::new(&switch.name, Kind::Switch), move |settings| {
+                let read = if settings { adapter.read(&ports) } else { adapter.refresh(&ports) };
+                read.map_err(|error| error.to_string())
+            });
         }
         observer
     }
 
-    /// Reads all at once: links and counters, and with `settings` the rest too. What cannot be read
-    /// is a node without ports, whose problems say why.
-    pub fn snapshot(&mut self, settings: bool) -> Snapshot {
-        let read = |(name, ports, source): &mut (String, Vec<String>, Source)| {
-            let (kind, read) = match source {
-                Source::Host(Ok(host)) => (Kind::Nic, host.read(ports, settings)),
-                Source::Host(Err(never)) => (Kind::Nic, Err(format!("{} {}", never.message, never.fix))),
-                Source::Switch(adapter) => {
-                    let read = if settings { adapter.read(ports) } else { adapter.refresh(ports) };
-                    (Kind::Switch, read.map_err(|error| error.to_string()))
-                }
-            };
-            let node = read.unwrap_or_else(|problem| Node { problems: vec![problem], ..Node::new("", kind) });
-            Node { name: name.clone(), ..node }
+    fn add(&mut self, unread: Node, mut read: impl FnMut(bool) -> Result<Node, String> + Send + 'static) {
+        let ((requests, asked), blank) = (mpsc::channel(), unread.clone());
+        let (place, answering) = (self.subjects.len(), self.answering.clone());
+        thread::spawn(move || {
+            for settings in asked {
+                let start = Instant::now();
+                let node = read(settings)
+                    .unwrap_or_else(|problem| Node { problems: vec![problem], ..blank.clone() });
+                // Nobody may be listening any more.
+                let _ = answering.send((place, Node { name: blank.name.clone(), ..node }, start.elapsed()));
+            }
+        });
+        self.subjects.push(Subject { unread, requests, asked: None, settled: None, took: Duration::ZERO });
+    }
+
+    /// Asks all at once, for their settings too where those are older than `settings_age`.
+    ///
+    /// It waits for no more than `timeout`, and not at all for those that took longer before, as long as there
+    /// is any other. Their readings come with a later call.
+    pub fn read(&mut self, settings_age: Duration, timeout: Duration) -> Vec<Observation> {
+        let start = Instant::now();
+        for subject in self.subjects.iter_mut().filter(|subject| subject.asked.is_none()) {
+            let settings = subject.settled.is_none_or(|then| then.elapsed() >= settings_age);
+            subject.asked = subject.requests.send(settings).ok().map(|()| (start, settings));
+        }
+        let is_prompt = |subject: &Subject| {
+            subject.asked.is_some_and(|(asked, _)| asked == start) && subject.took <= timeout
         };
-        Snapshot { format: FORMAT, nodes: side_by_side(&mut self.subjects, read) }
+        if self.subjects.iter().any(is_prompt) {
+            self.wait(timeout, is_prompt)
+        } else {
+            self.collect(timeout)
+        }
+    }
+
+    /// Waits for the readings that are owed, and asks for no more.
+    pub fn collect(&mut self, timeout: Duration) -> Vec<Observation> {
+        self.wait(timeout, |subject| subject.asked.is_some())
+    }
+
+    fn wait(&mut self, timeout: Duration, is_awaited: impl Fn(&Subject) -> bool) -> Vec<Observation> {
+        let start = Instant::now();
+        let mut read: Vec<Option<Observation>> = self.subjects.iter().map(|_| None).collect();
+        loop {
+            let wait = match self.subjects.iter().any(&is_awaited) {
+                true => timeout.saturating_sub(start.elapsed()),
+                false => Duration::ZERO,
+            };
+            let Ok((place, node, took)) = self.answers.recv_timeout(wait) else { break };
+            let subject = &mut self.subjects[place];
+            subject.took = took;
+            read[place] = Some(if subject.asked.take().is_some_and(|(_, settings)| settings) {
+                subject.settled = (!node.ports.is_empty()).then_some(start);
+                Observation::Settings(node)
+            } else {
+                Observation::Counters(node)
+            });
+        }
+        let pending = |subject: &Subject| {
+            Observation::Pending(Node {
+                problems: vec!["it has not answered yet".into()],
+                ..subject.unread.clone()
+            })
+        };
+        read.into_iter()
+            .zip(&self.subjects)
+            .map(|(read, subject)| read.unwrap_or_else(|| pending(subject)))
+            .collect()
     }
 }
 

@@ -1,25 +1,30 @@
 //! The controller's end of the stream to one agent.
 
-use std::io::{BufReader, Read};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::io::{self, BufReader, ErrorKind, Read};
+use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rocecheck_core::advice::Finding;
+use rocecheck_core::testbed::Broken;
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_labfile::Host;
+use rocecheck_process::Tethered;
 use rocecheck_testbed::{CancellationToken, protocol};
 
 use crate::launch::{self, Setback};
-use crate::messages::{self, Answer, GONE, Heard, Json, Order};
+use crate::messages::{self, Answer, GONE, Heard, Json, LAPSE, Order};
 use crate::survey::Survey;
 use crate::{shell, trouble};
 
 /// How long the agent may take to start. That includes the copy, and a scheduler's queue.
 const START: Duration = Duration::from_secs(180);
+/// How long a host may stay wholly silent once another has started its agent, so that it holds up nobody for long.
+const STRAGGLING: Duration = Duration::from_secs(30);
+/// When the first agent started.
+static FIRST: OnceLock<Instant> = OnceLock::new();
 /// How long an order may take: the longest is one of the lab's commands.
 pub const PATIENCE: Duration = Duration::from_secs(shell::PATIENCE.as_secs() + 30);
 /// How often a wait looks up.
@@ -28,9 +33,10 @@ pub const LOOK: Duration = Duration::from_millis(20);
 /// Dropping it closes the stream, upon which the agent undoes its changes and exits.
 pub struct Session {
     pub host: String,
-    child: Child,
+    child: Tethered,
+    cancel: CancellationToken,
     outbox: Option<mpsc::Sender<Order>>,
-    answers: mpsc::Receiver<Answer>,
+    answers: mpsc::Receiver<io::Result<Answer>>,
     /// The agent's clock, each with the number of its question and the time of its arrival.
     clocks: mpsc::Receiver<(u32, u64, Instant)>,
     asked: u32,
@@ -59,21 +65,15 @@ impl Session {
         };
         let words = launch::words(host).map_err(|cause| unreachable((cause, "Set its `program`.".into())))?;
         let mut command = Command::new(&words[0]);
-        // In a group of its own it is spared by Ctrl-C, so that the run can end in good order.
-        command
-            .args(&words[1..])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .process_group(0);
-        let unstarted =
-            |error| (format!("{} cannot be run: {error}", words[0]), "Install it on this machine.".into());
-        let mut child = command.spawn().map_err(|error| unreachable(unstarted(error)))?;
-        let (Some(mut input), Some(output), Some(errors)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err(unreachable(unstarted(std::io::ErrorKind::BrokenPipe.into())));
+        command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let unstarted = |error: io::Error| {
+            let fix = Broken::sentence(&rocecheck_process::remedy(&error, "install it on this machine"));
+            unreachable((format!("{} cannot be run: {error}", words[0]), fix.0))
         };
+        // In a group of its own it is spared by Ctrl-C, so that the run can end in good order.
+        let mut child = Tethered::spawn_undoing(command).map_err(unstarted)?;
+        let pipes = child.take_pipes().zip(child.take_errors());
+        let ((mut input, output), errors) = pipes.ok_or_else(|| unstarted(ErrorKind::BrokenPipe.into()))?;
 
         let ((outbox, orders), (answered, answers)) = (mpsc::channel(), mpsc::channel());
         let ((timed, clocks), (met, meeting)) = (mpsc::channel(), mpsc::channel());
@@ -85,11 +85,18 @@ impl Session {
                 thread::spawn(move || messages::speak(input, &orders, &Order::Beat));
             }
             let _ = met.send(meeting);
-            while let Ok(Some(answer)) = protocol::receive(&mut output) {
-                match answer {
-                    Answer::Beat => {}
-                    Answer::Clock(number, nanos) => drop(timed.send((number, nanos, Instant::now()))),
-                    answer => drop(answered.send(answer)),
+            loop {
+                match protocol::receive(&mut output) {
+                    Ok(Some(Answer::Beat)) => {}
+                    Ok(Some(Answer::Clock(number, nanos))) => {
+                        let _ = timed.send((number, nanos, Instant::now()));
+                    }
+                    Ok(Some(answer)) => drop(answered.send(Ok(answer))),
+                    Err(error) if error.kind() == ErrorKind::InvalidData => {
+                        return drop(answered.send(Err(error)));
+                    }
+                    // Its last words say why.
+                    Ok(None) | Err(_) => return,
                 }
             }
         });
@@ -98,6 +105,7 @@ impl Session {
         let mut session = Self {
             host: host.name.clone(),
             child,
+            cancel: cancel.clone(),
             outbox,
             answers,
             clocks,
@@ -108,9 +116,15 @@ impl Session {
         };
 
         let start = Instant::now();
+        let straggles = |session: &Self| {
+            let is_late = |first: &Instant| first.max(&start).elapsed() > STRAGGLING;
+            start.elapsed() <= session.silence() && FIRST.get().is_some_and(is_late)
+        };
         let setback = loop {
             match meeting.recv_timeout(LOOK) {
                 Ok(Ok(())) => {
+                    FIRST.get_or_init(Instant::now);
+                    session.child.let_finish();
                     session.send(Order::Learn(Json(knowledge.clone())));
                     return Ok(session);
                 }
@@ -118,7 +132,7 @@ impl Session {
                 Err(RecvTimeoutError::Timeout) if cancel.is_cancelled() => {
                     break ("the command was interrupted".into(), "Run it again.".into());
                 }
-                Err(RecvTimeoutError::Timeout) if start.elapsed() < START => {}
+                Err(RecvTimeoutError::Timeout) if start.elapsed() < START && !straggles(&session) => {}
                 Err(RecvTimeoutError::Timeout) => break launch::explain(host, "it stayed silent"),
                 _ => break launch::explain(host, &session.last_words()),
             }
@@ -147,14 +161,17 @@ impl Session {
         if let Some(lost) = &self.lost {
             return Err(lost.clone());
         }
+        let gone = if self.cancel.is_cancelled() { LAPSE } else { GONE };
         match self.answers.recv_timeout(wait) {
-            Ok(Answer::Refused(refusal)) => {
+            Ok(Ok(Answer::Refused(refusal))) => {
                 Err(Finding { message: format!("On {}: {}", self.host, refusal.message), ..refusal })
             }
-            Ok(answer) => Ok(Some(answer)),
-            Err(RecvTimeoutError::Timeout) if self.silence() < GONE => Ok(None),
+            Ok(Ok(answer)) => Ok(Some(answer)),
+            Ok(Err(error)) => Err(self
+                .give_up(&format!("its stream is garbled ({error}), as when something else writes to it"))),
+            Err(RecvTimeoutError::Timeout) if self.silence() < gone => Ok(None),
             Err(RecvTimeoutError::Timeout) => {
-                Err(self.give_up(&format!("it was silent for {} s", GONE.as_secs())))
+                Err(self.give_up(&format!("it was silent for {} s", gone.as_secs())))
             }
             Err(RecvTimeoutError::Disconnected) => {
                 let words = Some(self.last_words()).filter(|words| !words.is_empty());
@@ -239,11 +256,11 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.outbox = None;
         let (start, wait) = (Instant::now(), if self.lost.is_some() { Duration::ZERO } else { GONE });
-        while start.elapsed() < wait && matches!(self.child.try_wait(), Ok(None)) {
+        while start.elapsed() < wait && matches!(self.child.ended(), Ok(None)) {
             thread::sleep(Duration::from_millis(2));
         }
-        // Either fails only for a child that has ended.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        if self.lost.is_some() || matches!(self.child.ended(), Ok(None)) {
+            self.child.stop(Duration::from_millis(200));
+        }
     }
 }

@@ -2,16 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
-use rocecheck_process::last_lines;
+use rocecheck_process::{Tethered, last_lines};
 
 /// How long a command may take.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -46,18 +43,16 @@ pub fn run(line: &str, folder: Option<&Path>) -> Result<(), String> {
         command.current_dir(folder);
     }
     // In a group of its own it is spared by Ctrl-C, which must not stop a tear-down half-way.
-    let mut child = command.process_group(0).spawn().map_err(unstarted)?;
+    let mut child = Tethered::spawn(command, Vec::new()).map_err(unstarted)?;
     let start = Instant::now();
     while start.elapsed() < PATIENCE {
-        match child.try_wait().map_err(unstarted)? {
+        match child.ended().map_err(unstarted)? {
             Some(status) if status.success() => return Ok(()),
             Some(status) => return Err(format!("ended with {status}{}", quote(output))),
             None => thread::sleep(Duration::from_millis(10)),
         }
     }
-    // It may have ended just now.
-    let _ = killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
-    let _ = child.wait();
+    drop(child);
     Err(format!("took more than {} s, and was ended{}", PATIENCE.as_secs(), quote(output)))
 }
 
@@ -73,6 +68,8 @@ pub fn quote(mut output: File) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::process::CommandExt;
+
     use super::*;
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod cabling;
 mod fields;
+mod identity;
 pub mod keys;
 mod links;
 mod parse;
@@ -9,9 +10,9 @@ mod parse;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
-use rocecheck_core::document::FileError;
+use rocecheck_core::document::{self, FileError};
 use rocecheck_core::profile::Layer;
-use rocecheck_core::text::{decode, read_small};
+use rocecheck_core::text::read_small;
 use rocecheck_core::units::{BitRate, Time};
 use rocecheck_core::way::Way;
 use rocecheck_frames::Mac;
@@ -38,6 +39,8 @@ pub enum LabFileError {
 pub struct LabFile {
     /// The file's name.
     pub name: String,
+    /// The folder from which its relative paths count.
+    pub folder: PathBuf,
     pub nics: Option<PathBuf>,
     pub skew: Option<Time>,
     pub consent: Consent,
@@ -166,19 +169,16 @@ pub struct Cable {
 impl LabFile {
     /// Reads the file at `path`.
     pub fn load(path: &Path) -> Result<Self, LabFileError> {
-        let name = path.display().to_string();
-        Self::parse(&name, &read_small(path).map_err(|cause| LabFileError::Unreadable(name.clone(), cause))?)
+        let unreadable = |cause| LabFileError::Unreadable(path.display().to_string(), cause);
+        Self::parse(path, &read_small(path).map_err(unreadable)?)
     }
 
-    /// Reads the contents of the file `name`. It opens nothing.
-    pub fn parse(name: &str, bytes: &[u8]) -> Result<Self, LabFileError> {
-        let text = decode(bytes);
-        parse::file(name, &text).map_err(|problem| LabFileError::Wrong(FileError::new(name, &text, problem)))
-    }
-
-    /// The folder from which the file's relative paths count.
-    pub fn folder(&self) -> &Path {
-        folder_of(&self.name)
+    /// Reads the contents of the file at `path`. It opens nothing.
+    pub fn parse(path: impl AsRef<Path>, bytes: &[u8]) -> Result<Self, LabFileError> {
+        let (path, text) = (path.as_ref(), document::text(bytes));
+        let (name, folder) = (path.display().to_string(), path.parent().unwrap_or(Path::new("")));
+        parse::file(&name, folder, &text)
+            .map_err(|problem| LabFileError::Wrong(FileError::new(&name, &text, problem)))
     }
 
     /// The host called `name`.
@@ -192,8 +192,4 @@ impl LabFile {
         let all = ports.chain(self.switches.iter().map(|switch| (&switch.name, &switch.judged)));
         all.filter(|(_, judged)| !judged.only_serves).map(|(name, _)| name.as_str())
     }
-}
-
-fn folder_of(name: &str) -> &Path {
-    Path::new(name).parent().unwrap_or(Path::new(""))
 }

@@ -1,5 +1,7 @@
 //! From TOML to a [`LabFile`].
 
+use std::path::Path;
+
 use rocecheck_core::document::{self, Problem};
 use rocecheck_core::text::line_of;
 use rocecheck_core::units::{BitRate, Unit};
@@ -7,7 +9,7 @@ use rocecheck_core::way::Way;
 use rocecheck_switches::{Access, Secret};
 
 use crate::fields::Fields;
-use crate::{Cable, Change, Consent, FORMAT, Host, Judged, LabFile, Port, Switch, folder_of, keys, links};
+use crate::{Cable, Change, Consent, FORMAT, Host, Judged, LabFile, Port, Switch, keys, links};
 
 /// The keys of a switch that only an adapter reads.
 const ACCESS: [&str; 10] = [
@@ -23,7 +25,7 @@ const ACCESS: [&str; 10] = [
     "poll",
 ];
 
-pub fn file(name: &str, text: &str) -> Result<LabFile, Problem> {
+pub fn file(name: &str, folder: &Path, text: &str) -> Result<LabFile, Problem> {
     let advice = "a lab file is TOML: write key = value, with quotes round text such as \"100G\"";
     let table = document::parse(text, advice)?;
     document::check_format(&table, "lab files", FORMAT)?;
@@ -35,14 +37,15 @@ pub fn file(name: &str, text: &str) -> Result<LabFile, Problem> {
     }
     let mut lab = LabFile {
         name: name.into(),
-        nics: top.text("nics")?.map(|path| folder_of(name).join(path)),
+        folder: folder.into(),
+        nics: top.text("nics")?.map(|path| folder.join(path)),
         skew: top.time("skew", 1e-6..=10.0)?,
         consent: top
             .table("consent", keys::CONSENT)?
             .map_or(Ok(Consent::default()), |table| consent(&table))?,
         hosts: hosts.iter().map(host).collect::<Result<_, _>>()?,
         ports: ports.iter().map(|fields| port(fields, text)).collect::<Result<_, _>>()?,
-        switches: switches.iter().map(|fields| switch(fields, name, text)).collect::<Result<_, _>>()?,
+        switches: switches.iter().map(|fields| switch(fields, folder, text)).collect::<Result<_, _>>()?,
         cables: Vec::new(),
     };
     links::check_names(&lab, &hosts, &ports, &switches)?;
@@ -154,16 +157,16 @@ fn port(fields: &Fields<'_>, text: &str) -> Result<Port, Problem> {
     Ok(port)
 }
 
-fn switch(fields: &Fields<'_>, file: &str, text: &str) -> Result<Switch, Problem> {
+fn switch(fields: &Fields<'_>, folder: &Path, text: &str) -> Result<Switch, Problem> {
     Ok(Switch {
         name: fields.name("name")?,
         judged: judged(fields, text)?,
-        access: access(fields, file)?,
+        access: access(fields, folder)?,
         change: change(fields)?,
     })
 }
 
-fn access(fields: &Fields<'_>, file: &str) -> Result<Option<Access>, Problem> {
+fn access(fields: &Fields<'_>, folder: &Path) -> Result<Option<Access>, Problem> {
     let Some(system) = fields.text("system")? else {
         return match ACCESS.into_iter().find(|key| fields.has(key)) {
             Some(key) => {
@@ -172,7 +175,7 @@ fn access(fields: &Fields<'_>, file: &str) -> Result<Option<Access>, Problem> {
             None => Ok(None),
         };
     };
-    let path = |key| Ok::<_, Problem>(fields.text(key)?.map(|path| folder_of(file).join(path)));
+    let path = |key| Ok::<_, Problem>(fields.text(key)?.map(|path| folder.join(path)));
     let secret = match (fields.text("password_env")?, path("password_file")?) {
         (Some(_), Some(_)) => {
             return Err(fields.wrong("password_file", "there is `password_env` too; remove one"));

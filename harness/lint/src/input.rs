@@ -116,6 +116,7 @@ fn config_db(name: &str, text: &str) -> Result<Option<Node>, String> {
     let Some(start) = start.filter(|_| SONIC_WORDS.iter().any(|word| text.contains(word))) else {
         return Ok(None);
     };
+    text::check_json(name, text).map_err(|error| error.to_string())?;
     let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
     let broken = |line: usize, cause: &str| {
         format!(

@@ -1,29 +1,71 @@
 //! Child processes that cannot outlive their owner.
 
+mod output;
+
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus};
-use std::sync::{Arc, mpsc};
+use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::prctl::set_pdeathsig;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getpid, getppid};
 
+pub use self::output::{interrupt, output};
+
 /// How often a wait looks whether it is over or cancelled.
 pub const POLL: Duration = Duration::from_millis(5);
+
+/// The process group of each child, and the signal that [`end_all`] sends it.
+fn groups() -> MutexGuard<'static, BTreeMap<Pid, Signal>> {
+    static GROUPS: Mutex<BTreeMap<Pid, Signal>> = Mutex::new(BTreeMap::new());
+    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Ends every child with all that it started, for a process that is about to exit without dropping them.
+pub fn end_all() {
+    for (&group, &signal) in groups().iter() {
+        // It may have ended just now.
+        let _ = killpg(group, signal);
+    }
+}
+
+/// Allows this process as many open files as it may ask for. Each agent takes three.
+pub fn raise_file_limit() {
+    // If the limit stays and is reached, that error names it.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+}
+
+/// What to do about a program that cannot be started, as part of a sentence; `otherwise` if it is the program's fault.
+pub fn remedy<'a>(error: &io::Error, otherwise: &'a str) -> &'a str {
+    match error.raw_os_error().map(Errno::from_raw) {
+        Some(Errno::EMFILE | Errno::ENFILE) => {
+            "raise the hard limit on open files, which `ulimit -Hn` shows, to 4 for each port"
+        }
+        Some(Errno::EAGAIN | Errno::ENOMEM) => {
+            "free memory, or raise the limit on processes, which `ulimit -u` shows"
+        }
+        _ => otherwise,
+    }
+}
 
 /// A child in its own process group. Dropping this kills the group and reaps the child, and the
 /// kernel kills the child if this process dies first.
 #[derive(Debug)]
 pub struct Tethered {
     child: Child,
+    /// Once the child is reaped, its id may belong to somebody else.
+    is_reaped: bool,
     /// The parent-death signal follows the *thread* that forked, so a thread of its own does that
     /// and then lives until this is dropped.
     _parent_thread: mpsc::Sender<()>,
@@ -31,8 +73,26 @@ pub struct Tethered {
 
 impl Tethered {
     /// Starts `command`, which can open each of `files` at its [`inherited_path`].
-    pub fn spawn(mut command: Command, files: Vec<Arc<File>>) -> io::Result<Self> {
-        tether(&mut command, files);
+    pub fn spawn(command: Command, files: Vec<Arc<File>>) -> io::Result<Self> {
+        Self::start(command, files, Signal::SIGKILL)
+    }
+
+    /// Starts a command that may have changes to undo. If this process dies first, it is only asked to end.
+    pub fn spawn_undoing(command: Command) -> io::Result<Self> {
+        Self::start(command, Vec::new(), Signal::SIGTERM)
+    }
+
+    /// From now on [`end_all`] too only asks it to end.
+    pub fn let_finish(&self) {
+        groups().insert(self.group(), Signal::SIGTERM);
+    }
+
+    fn group(&self) -> Pid {
+        Pid::from_raw(self.child.id().cast_signed())
+    }
+
+    fn start(mut command: Command, files: Vec<Arc<File>>, signal: Signal) -> io::Result<Self> {
+        tether(&mut command, files, signal);
         let (report, spawned) = mpsc::channel();
         let (parent_thread, released) = mpsc::channel::<()>();
         thread::Builder::new().name("child-parent".into()).spawn(move || {
@@ -40,17 +100,23 @@ impl Tethered {
                 let _ = released.recv();
             }
         })?;
-        Ok(Self { child: spawned.recv().map_err(io::Error::other)??, _parent_thread: parent_thread })
+        let tethered = Self {
+            child: spawned.recv().map_err(io::Error::other)??,
+            is_reaped: false,
+            _parent_thread: parent_thread,
+        };
+        groups().insert(tethered.group(), Signal::SIGKILL);
+        Ok(tethered)
     }
 
     /// Asks the group to end, and gives all of it `grace` to do so before it is killed.
-    pub fn stop(mut self, grace: Duration) {
+    pub fn stop(&mut self, grace: Duration) {
         // The id stays the group's for as long as it has a member, even once the child is reaped.
-        let (group, asked) = (Pid::from_raw(self.child.id().cast_signed()), Instant::now());
+        let (group, asked) = (self.group(), Instant::now());
         let mut is_left = killpg(group, Signal::SIGTERM).is_ok();
         while is_left && asked.elapsed() < grace {
             thread::sleep(POLL);
-            let _ = self.child.try_wait();
+            let _ = self.ended();
             is_left = killpg(group, None).is_ok();
         }
         if is_left {
@@ -60,30 +126,35 @@ impl Tethered {
 
     /// How the child ended, if it has.
     pub fn ended(&mut self) -> io::Result<Option<ExitStatus>> {
-        self.child.try_wait()
+        self.child.try_wait().inspect(|status| self.is_reaped = status.is_some())
     }
 
     /// The child's input and output, if both are pipes.
     pub fn take_pipes(&mut self) -> Option<(ChildStdin, ChildStdout)> {
         self.child.stdin.take().zip(self.child.stdout.take())
     }
+
+    /// Its error output, if that is a pipe.
+    pub fn take_errors(&mut self) -> Option<ChildStderr> {
+        self.child.stderr.take()
+    }
 }
 
 impl Drop for Tethered {
     fn drop(&mut self) {
-        // Once the child is reaped, its id may belong to somebody else.
-        if let Ok(None) = self.child.try_wait() {
-            let _ = killpg(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGKILL);
+        groups().remove(&self.group());
+        if !self.is_reaped {
+            let _ = killpg(self.group(), Signal::SIGKILL);
             let _ = self.child.wait();
         }
     }
 }
 
 #[allow(unsafe_code)]
-fn tether(command: &mut Command, files: Vec<Arc<File>>) {
+fn tether(command: &mut Command, files: Vec<Arc<File>>, signal: Signal) {
     let parent = getpid();
     let in_child = move || {
-        set_pdeathsig(Signal::SIGKILL)?;
+        set_pdeathsig(signal)?;
         // No signal comes for a parent that died before the line above.
         if getppid() != parent {
             return Err(Errno::ESRCH.into());

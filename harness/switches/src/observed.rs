@@ -1,7 +1,7 @@
 //! A bench whose evidence gets a switch's counters.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rocecheck_core::evidence::{Counters, Evidence};
 use rocecheck_core::plan::Plan;
@@ -13,6 +13,9 @@ use crate::Adapter;
 
 /// The wait for fresh counters, as a multiple of their age. A round of polling takes time itself.
 const PATIENCE: f64 = 1.25;
+/// After a reading that failed slowly, the switch is left alone for this many times as long as that took. One that
+/// hangs then takes little of the run's time.
+const BACKOFF: u32 = 20;
 
 /// Reads a switch before and after each trial whose plan asks for counters.
 ///
@@ -28,6 +31,7 @@ pub struct Observed<'a> {
     /// Whether they already show all the traffic so far.
     settled: bool,
     failure: Option<String>,
+    next_attempt: Instant,
 }
 
 impl<'a> Observed<'a> {
@@ -43,7 +47,17 @@ impl<'a> Observed<'a> {
             std::thread::sleep(time);
             true
         });
-        Self { bench, adapter, ports, priority, wait, age: None, settled: false, failure: None }
+        Self {
+            bench,
+            adapter,
+            ports,
+            priority,
+            wait,
+            age: None,
+            settled: false,
+            failure: None,
+            next_attempt: Instant::now(),
+        }
     }
 
     /// Waits with `wait` instead of sleeping. It gives `false` if the user stopped the run meanwhile.
@@ -53,7 +67,13 @@ impl<'a> Observed<'a> {
 
     fn read(&mut self) -> Option<Node> {
         let names: Vec<String> = self.ports.iter().map(|(_, name)| name.clone()).collect();
-        let node = self.adapter.refresh(&names).map_err(|error| self.failure = Some(error.0)).ok()?;
+        let start = Some(Instant::now()).filter(|now| *now >= self.next_attempt)?;
+        let failed = |error: crate::Error| {
+            let is_slow = start.elapsed() > Duration::from_secs(5);
+            (self.failure, self.next_attempt) =
+                (Some(error.0), start + start.elapsed() * BACKOFF * is_slow.into());
+        };
+        let node = self.adapter.refresh(&names).map_err(failed).ok()?;
         self.age = Duration::try_from_secs_f64(node.counter_age * PATIENCE).ok();
         Some(node)
     }

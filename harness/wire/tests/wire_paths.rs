@@ -11,6 +11,7 @@ use std::time::Duration;
 use rdma_shim::{BINDINGS, monotonic_ns};
 use rocecheck_frames::pfc::Pfc;
 use rocecheck_frames::{Mac, Priority};
+use rocecheck_needs::needs;
 use rocecheck_wire::{Injector, Interface, LONGEST_STORM, Path, Relief, Sniffer, SpareCore, Storm};
 use rstest::rstest;
 use veth::{FAR, NEAR};
@@ -55,15 +56,19 @@ fn await_frames(sniffer: &mut Sniffer, count: u64) -> Vec<Vec<u8>> {
     frames
 }
 
-#[rstest]
-fn a_flood_arrives_whole_and_its_release_last(#[values(Path::Xdp, Path::Socket)] path: Path) {
-    if !veth::entered() {
-        return;
-    }
-    if let Err(error) = Injector::open(&find(FAR), &[path]) {
-        assert_eq!(path, Path::Xdp, "{error}");
-        return eprintln!("skipped: {error}");
-    }
+#[needs(namespace)]
+#[test]
+fn a_flood_by_socket() {
+    veth::entered().then(|| arrives_whole_and_its_release_last(Path::Socket));
+}
+
+#[needs(namespace, xdp)]
+#[test]
+fn a_flood_by_xdp() {
+    veth::entered().then(|| arrives_whole_and_its_release_last(Path::Xdp));
+}
+
+fn arrives_whole_and_its_release_last(path: Path) {
     let (frame, release, mut far) = (pause(9), pause(0), listen(FAR));
     let flood =
         Storm { every: Duration::ZERO, length: LONGEST_STORM, count: Some(200), ..storm(&frame, &release) };
@@ -72,6 +77,7 @@ fn a_flood_arrives_whole_and_its_release_last(#[values(Path::Xdp, Path::Socket)]
     assert_eq!(await_frames(&mut far, 201), [vec![frame; 200], vec![release]].concat());
 }
 
+#[needs(namespace)]
 #[test]
 fn a_storm_ends_by_itself_and_owns_up_to_its_gaps() {
     if !veth::entered() {
@@ -87,6 +93,7 @@ fn a_storm_ends_by_itself_and_owns_up_to_its_gaps() {
     assert!(held.worst_gap >= Duration::from_nanos(worst) && !held.aborted, "{held:?}");
 }
 
+#[needs(namespace)]
 #[test]
 fn an_abort_ends_the_longest_storm_with_its_release() {
     if !veth::entered() {
@@ -108,6 +115,7 @@ fn an_abort_ends_the_longest_storm_with_its_release() {
     assert_eq!(await_frames(&mut far, held.frames + 1).last(), Some(&release));
 }
 
+#[needs(namespace)]
 #[test]
 fn a_link_that_goes_down_ends_a_storm() {
     if !veth::entered() {
@@ -129,12 +137,13 @@ fn a_link_that_goes_down_ends_a_storm() {
 }
 
 /// The first sender never sends here, as if its core had stalled.
+#[needs(namespace, two_cores)]
 #[test]
 fn the_second_sender_steps_in_and_obeys_its_dismissal() {
     if !veth::entered() {
         return;
     }
-    let Some(core) = SpareCore::set_aside() else { return eprintln!("skipped: there is only one core") };
+    let core = SpareCore::set_aside().unwrap();
     let (relief, mut far) = (Relief::new(monotonic_ns(), 500_000, u64::MAX), listen(FAR));
     let mut injector = Injector::open(&find(NEAR), Path::TIMED).unwrap();
     let (sent, dismissed) = thread::scope(|scope| {
@@ -149,14 +158,13 @@ fn the_second_sender_steps_in_and_obeys_its_dismissal() {
 }
 
 /// What is queued when a process dies still leaves, so it must be little, whatever the queue would hold.
+#[needs(namespace, tbf)]
 #[test]
 fn a_slow_link_queues_less_than_a_seconds_worth() {
     if !veth::entered() {
         return;
     }
-    if !veth::configure("tc qdisc add dev near root tbf rate 8bit burst 1600 limit 100000000") {
-        return eprintln!("skipped: this kernel has no tbf");
-    }
+    assert!(veth::configure("tc qdisc add dev near root tbf rate 8bit burst 1600 limit 100000000"));
     let mut injector = Injector::open(&find(NEAR), &[Path::Socket]).unwrap();
     let taken: u32 = (0..1000).map(|_| injector.offer(&pause(9), 32).unwrap()).sum();
     // A megabit a second carries 1,488 such frames.
@@ -164,6 +172,7 @@ fn a_slow_link_queues_less_than_a_seconds_worth() {
     assert!(injector.send(&pause(0)).unwrap_err().to_string().contains("near takes no frames"));
 }
 
+#[needs(namespace)]
 #[test]
 fn a_socket_capture_has_direction_length_and_the_hosts_clock() {
     if !veth::entered() {
@@ -179,6 +188,7 @@ fn a_socket_capture_has_direction_length_and_the_hosts_clock() {
     assert!((before..monotonic_ns()).contains(&at), "{before} {at}");
 }
 
+#[needs(namespace)]
 #[test]
 fn a_group_is_joined_for_as_long_as_the_capture_lives() {
     if !veth::entered() {
@@ -221,6 +231,7 @@ fn raw_packet_qps_carry_a_storm_and_its_capture() {
     assert_eq!(heard(&mut sniffer), expected);
 }
 
+#[needs(namespace)]
 #[rstest]
 #[case("", Path::RawQp, Path::RawQp, true, "")]
 #[case("clock", Path::RawQp, Path::RawQp, false, "")]

@@ -5,9 +5,10 @@ use rocecheck_core::advice::Severity;
 use rocecheck_core::analysis::Analysis;
 use rocecheck_core::record::Verdict;
 
-use super::{Banner, sign};
+use super::{Banner, prose};
 use crate::analysis::{Section, headline, sections, totals};
 use crate::chart::Chart;
+use crate::standing::{Look, Looks};
 
 /// Points in one series of the timeline.
 const MOST_POINTS: usize = 600;
@@ -22,13 +23,14 @@ struct Page<'a> {
     sections: Vec<Section>,
 }
 
-/// The verdict whose colour and sign a severity borrows.
-fn tone(severity: &Severity) -> Verdict {
+/// A severity borrows the look of a verdict.
+fn tone(severity: &Severity) -> Look {
     match severity {
         Severity::Error => Verdict::Fail,
         Severity::Warning => Verdict::Inconclusive,
         Severity::Info => Verdict::Skipped,
     }
+    .look()
 }
 
 /// The page of the capture called `name`, with at most `rows` in each table.
@@ -36,10 +38,11 @@ pub fn analysis_page(name: &str, analysis: &Analysis, rows: usize) -> askama::Re
     let worst =
         analysis.findings.iter().filter(|finding| finding.is_problem()).map(|finding| finding.severity).min();
     let banner = Banner {
-        verdict: worst.as_ref().map_or(Verdict::Pass, tone),
+        look: worst.as_ref().map_or(Verdict::Pass.look(), tone),
         headline: headline(analysis),
         explanation: totals(analysis),
         counts: Vec::new(),
+        details: Vec::new(),
     };
     let charts = analysis.timeline.iter().map(|plot| Chart::new(plot, MOST_POINTS)).collect();
     Page { name, analysis, banner, charts, sections: sections(analysis, rows) }.render()

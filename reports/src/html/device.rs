@@ -6,9 +6,10 @@ use rocecheck_core::text::plural;
 use rocecheck_core::units::Unit;
 
 use super::gauge::Gauge;
-use super::{Banner, links, sign};
+use super::{Banner, Detail, links, prose};
 use crate::chart::Chart;
-use crate::digest::{self, Group, Named, Standing};
+use crate::digest::{self, Group, Named};
+use crate::standing::{self, Look, Looks, Standing};
 
 /// Points drawn on one page. Each takes at most 12 bytes, which leaves half of 2 MB for the rest.
 const MOST_POINTS: usize = 80_000;
@@ -21,7 +22,7 @@ struct DevicePage<'a> {
     banner: Banner,
     cards: Vec<Card<'a>>,
     /// The verdicts among the cards, each with its count in words.
-    filters: Vec<(Verdict, String)>,
+    filters: Vec<(Look, String)>,
     /// The suites among the cards.
     suites: Vec<&'a str>,
     skips: Vec<Group<'a>>,
@@ -40,15 +41,15 @@ pub fn device_page(run: &Run, device: &DeviceResult) -> askama::Result<String> {
     let measured = digest::measured(device);
     let series = measured.iter().flat_map(|named| &named.case.plots).flat_map(|plot| &plot.series);
     let most_points = fair_share(series.map(|series| series.points.len()).collect(), MOST_POINTS);
-    let suites = digest::distinct(
-        digest::named(device)
-            .filter(|named| named.case.verdict != Verdict::Skipped)
-            .map(|named| named.case.suite()),
-    );
-    let cards = measured.into_iter().map(|named| Card::new(named, most_points)).collect();
-    let banner = banner(device);
-    let filters = banner.counts.iter().filter(|(verdict, _)| *verdict != Verdict::Skipped).cloned().collect();
-    DevicePage { run, device, banner, cards, filters, suites, skips: digest::skips(device) }.render()
+    let mut in_order = measured.clone();
+    in_order.sort_by_key(|named| named.position);
+    let suites = digest::distinct(in_order.iter().map(|named| named.case.suite()));
+    let cards: Vec<Card<'_>> = measured.into_iter().map(|named| Card::new(named, most_points)).collect();
+    let mut filters = counts(device);
+    filters.retain(|(standing, _)| cards.iter().any(|card| Standing::of_case(card.case) == *standing));
+    let filters = filters.into_iter().map(|(standing, text)| (standing.look(), text)).collect();
+    let skips = digest::interrupted(device).into_iter().chain(digest::skips(device)).collect();
+    DevicePage { run, device, banner: banner(run, device), cards, filters, suites, skips }.render()
 }
 
 impl DevicePage<'_> {
@@ -65,9 +66,22 @@ impl DevicePage<'_> {
             .collect()
     }
 
-    /// The cases that ran and did not pass.
-    fn problems(&self) -> Vec<&Card<'_>> {
-        self.cards.iter().filter(|card| card.case.verdict != Verdict::Pass).collect()
+    /// The cases that did not pass, each with how many more broke before their first trial for the same reason.
+    fn problems(&self) -> Vec<(&Card<'_>, usize)> {
+        let is_same = |one: &Card<'_>, other: &Card<'_>| {
+            !one.case.ran() && !other.case.ran() && one.case.reason == other.case.reason
+        };
+        let problems = self.cards.chunk_by(is_same).filter(|cards| cards[0].case.verdict != Verdict::Pass);
+        problems.map(|cards| (&cards[0], cards.len() - 1)).collect()
+    }
+
+    /// Each verdict and suite of the filters that no case has both of.
+    fn empty_choices(&self) -> Vec<(Look, usize)> {
+        let all =
+            self.filters.iter().flat_map(|(look, _)| (0..self.suites.len()).map(|suite| (*look, suite)));
+        let has =
+            |choice: &(Look, usize), card: &Card<'_>| *choice == (card.case.look(), self.suite_number(card));
+        all.filter(|choice| !self.cards.iter().any(|card| has(choice, card))).collect()
     }
 }
 
@@ -94,7 +108,7 @@ impl<'a> Card<'a> {
 }
 
 /// Where a measurement lies against its limits, if it has any.
-fn standing(measurement: &Measurement) -> Option<(Verdict, &'static str)> {
+fn place(measurement: &Measurement) -> Option<(Verdict, &'static str)> {
     measurement.verdict().map(|verdict| match verdict {
         Verdict::Pass => (verdict, "inside"),
         Verdict::Fail => (verdict, "outside"),
@@ -102,34 +116,69 @@ fn standing(measurement: &Measurement) -> Option<(Verdict, &'static str)> {
     })
 }
 
-fn banner(device: &DeviceResult) -> Banner {
-    let verdict = device.verdict();
-    let skipped = device.count(Verdict::Skipped);
-    let (count, ran) = (device.count(verdict), device.cases.len() - skipped);
-    let share = format!("{count} of the {} that ran", plural(ran, "case"));
-    let mut explanation = match verdict {
-        Verdict::Fail => format!("{share} failed."),
-        Verdict::Error => format!(
-            "The harness or the lab broke in {count} of {}, so there is no verdict.",
-            plural(ran, "case")
-        ),
-        Verdict::Inconclusive => format!("Nothing failed, but {share} could not be decided."),
-        Verdict::Pass => "Every case that ran passed.".into(),
-        Verdict::Skipped => "No case ran, so this report says nothing about how the device behaves.".into(),
+/// How many cases ended in each way, the most urgent first.
+fn counts(device: &DeviceResult) -> Vec<(Standing, String)> {
+    let mut all: Vec<Standing> = device.cases.iter().map(Standing::of_case).collect();
+    all.sort();
+    let text = |standing: Standing, count: usize| match standing {
+        Standing::Error => plural(count, "error"),
+        Standing::NotTested => format!("{count} skipped"),
+        _ => format!("{count} {}", standing.headline().to_lowercase()),
+    };
+    all.chunk_by(Standing::eq).map(|alike| (alike[0], text(alike[0], alike.len()))).collect()
+}
+
+fn banner(run: &Run, device: &DeviceResult) -> Banner {
+    let count = |standing| device.cases.iter().filter(|case| Standing::of_case(case) == standing).count();
+    let worst = device.cases.iter().map(Standing::of_case).min().unwrap_or(Standing::NotTested);
+    let (skipped, due) = (count(Standing::NotTested), device.cases.len() - count(Standing::NotTested));
+    let share =
+        format!("{} of the {} that ran", count(worst), plural(due - count(Standing::Interrupted), "case"));
+    let mut explanation = match worst {
+        Standing::Failed => format!("{share} failed."),
+        Standing::Error => {
+            let is_broken = |case: &CaseResult| case.verdict == Verdict::Error && case.error.is_none();
+            let cause = if device.cases.iter().any(is_broken) {
+                "The harness or the lab broke"
+            } else {
+                "A stored file is damaged"
+            };
+            format!("{cause} in {} of {}, so there is no verdict.", count(worst), plural(due, "case"))
+        }
+        Standing::Interrupted => {
+            format!("The run ended before {} of {} did.", count(worst), plural(due, "case"))
+        }
+        Standing::Inconclusive => format!("{share} could not be decided."),
+        Standing::Waived => format!("{share} failed, as was known."),
+        Standing::Passed => "Every case that ran passed.".into(),
+        _ => "No case ran, so this report says nothing about how the device behaves.".into(),
     };
     if !device.untested.is_empty() {
         let names: Vec<&str> = device.untested.iter().map(|gap| gap.name.as_str()).collect();
-        explanation += &format!(" The lab could not test {}.", names.join(", "));
+        let cause = if run.judged_again.is_some() {
+            "The stored run did not test all of"
+        } else {
+            "The lab could not test"
+        };
+        explanation += &format!(" {cause} {}.", names.join(", "));
     }
     explanation += &super::waiver_sentence([device]);
-    if ran > 0 && skipped > 0 {
+    if due > 0 && skipped > 0 {
         explanation += &format!(" The verdict does not cover the {} skipped.", plural(skipped, "case"));
     }
-    let tally = digest::tally(|verdict| device.count(verdict));
-    let counts =
-        tally.into_iter().map(|(verdict, count)| (verdict, digest::counted(verdict, count))).collect();
+    let suites = ["Tested", "Not tested"].into_iter().zip(standing::coverage(device));
+    let suites = suites
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(what, names)| Detail::new(what, names.join(", ")));
+    let selection = standing::selection(run).map(|text| Detail::new("A part of the suites", text));
     let standing = Standing::of(device);
-    Banner { verdict: standing.looks(), headline: standing.headline().into(), explanation, counts }
+    Banner {
+        look: standing.look(),
+        headline: standing.headline().into(),
+        explanation,
+        counts: counts(device).into_iter().map(|(standing, text)| (standing.look(), text)).collect(),
+        details: selection.into_iter().chain(suites).collect(),
+    }
 }
 
 /// The greatest length to which `lengths` can be cut so that their sum stays within `budget`.

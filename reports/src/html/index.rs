@@ -4,10 +4,15 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 use rocecheck_core::record::{DeviceResult, Run, Verdict};
-use rocecheck_core::text::plural;
+use rocecheck_core::text::{first_few, plural};
 
-use super::{Banner, links, sign};
-use crate::digest::{self, Named, Standing};
+use super::{Banner, Detail, links, prose};
+use crate::digest::{self, Named};
+use crate::standing::{self, Look, Looks, Standing};
+
+/// The most devices that the banner names for their trouble, and the most names in one of its lines.
+const MOST_TROUBLED: usize = 12;
+const MOST_NAMED: usize = 4;
 
 #[derive(Template)]
 #[template(path = "index.html")]
@@ -36,7 +41,7 @@ struct Cell<'a> {
     worst: Option<Worst>,
     /// How many of its failures are waived.
     waived: usize,
-    /// Whether the lab could run no case of the suite, though the device claims it.
+    /// Whether its worst is that the suite leaves the device incomplete.
     untested: bool,
     /// Whether most of the device's peers agree on another outcome.
     odd: bool,
@@ -44,7 +49,8 @@ struct Cell<'a> {
 
 /// The most urgent verdict of a cell.
 struct Worst {
-    verdict: Verdict,
+    look: Look,
+    word: &'static str,
     /// How many cases have it: `2 of 5`.
     share: String,
     /// The first of them on the device's page.
@@ -64,7 +70,7 @@ pub fn index_page(run: &Run) -> askama::Result<String> {
     let odd: Vec<_> = rows.iter().map(|row| odd_facts(row, &rows)).collect();
     rows.iter_mut().zip(odd).for_each(|(row, odd)| row.odd_facts = odd);
     rows.sort_by_key(|row| (Standing::of(row.device).min(Standing::Passed), row.oddities().is_empty()));
-    IndexPage { run, banner: banner(run), suites, rows }.render()
+    IndexPage { run, banner: banner(run, &rows), suites, rows }.render()
 }
 
 impl IndexPage<'_> {
@@ -79,8 +85,11 @@ impl IndexPage<'_> {
         statements.into_iter().map(|statement| (statement, names(statement))).collect()
     }
 
-    fn odd_rows(&self) -> Vec<&Row<'_>> {
-        self.rows.iter().filter(|row| !row.oddities().is_empty()).collect()
+    /// Each way of being unlike the others, with the devices that share it.
+    fn odd_rows(&self) -> Vec<(String, Vec<&Row<'_>>)> {
+        let all = digest::distinct(self.rows.iter().map(Row::oddities).filter(|text| !text.is_empty()));
+        let sharing = |text: &String| self.rows.iter().filter(|row| row.oddities() == *text).collect();
+        all.into_iter().map(|text| (text.clone(), sharing(&text))).collect()
     }
 }
 
@@ -102,7 +111,7 @@ impl<'a> Row<'a> {
     /// How it is unlike its peers; empty if it is not.
     fn oddities(&self) -> String {
         let suites: Vec<_> = self.cells.iter().filter(|cell| cell.odd).map(|cell| cell.suite).collect();
-        let suites = (!suites.is_empty()).then(|| format!("differs in {}", suites.join(", ")));
+        let suites = (!suites.is_empty()).then(|| format!("other results in {}", suites.join(", ")));
         suites.into_iter().chain(self.odd_facts.iter().cloned()).collect::<Vec<_>>().join("; ")
     }
 }
@@ -115,13 +124,20 @@ impl<'a> Cell<'a> {
             let verdict = outcome.entry(case.id.as_str()).or_insert(case.verdict);
             *verdict = case.verdict.min(*verdict);
         }
-        let worst = cases.iter().min_by_key(|named| named.case.verdict).map(|first| {
-            let verdict = first.case.verdict;
-            let count = cases.iter().filter(|named| named.case.verdict == verdict).count();
-            Worst { verdict, share: format!("{count} of {}", cases.len()), anchor: links::anchor(first) }
+        let worst = cases.iter().min_by_key(|named| Standing::of_case(named.case)).map(|first| {
+            let standing = Standing::of_case(first.case);
+            let count = cases.iter().filter(|named| Standing::of_case(named.case) == standing).count();
+            let word = match standing {
+                Standing::Waived => "waived",
+                Standing::Interrupted => "not run",
+                _ => first.case.verdict.name(),
+            };
+            let share = format!("{count} of {}", cases.len());
+            Worst { look: standing.look(), word, share, anchor: links::anchor(first) }
         });
         let waived = cases.iter().filter(|named| named.case.is_waived()).count();
-        let untested = device.untested.iter().any(|gap| gap.name == suite);
+        let is_calm = cases.iter().all(|named| Standing::of_case(named.case) > Standing::Incomplete);
+        let untested = is_calm && device.untested.iter().any(|gap| gap.name == suite);
         Self { suite, outcome, worst, waived, untested, odd: false }
     }
 }
@@ -143,12 +159,12 @@ fn odd_facts(row: &Row<'_>, rows: &[Row<'_>]) -> Vec<String> {
     let (main, _) = digest::facts(row.device);
     let odd = |(name, value): (&String, &String)| {
         let usual = usual(row, rows, |peer| peer.device.facts.get(name))??;
-        Some(format!("has {} {value} where most have {usual}", name.to_lowercase()))
+        Some(format!("{} {value}, where most have {usual}", name.to_lowercase()))
     };
     main.into_iter().filter_map(odd).collect()
 }
 
-fn banner(run: &Run) -> Banner {
+fn banner(run: &Run, rows: &[Row<'_>]) -> Banner {
     let total = run.devices.len();
     let mut tally: BTreeMap<Standing, usize> = BTreeMap::new();
     run.devices.iter().for_each(|device| *tally.entry(Standing::of(device)).or_default() += 1);
@@ -157,6 +173,8 @@ fn banner(run: &Run) -> Banner {
     let headline = match worst {
         Standing::Failed => format!("{share} failed"),
         Standing::Error => format!("{share} met an error"),
+        Standing::Interrupted => "Interrupted".into(),
+        Standing::Waived => format!("{share} failed only where waived"),
         Standing::Inconclusive => format!("{share} could not be decided"),
         Standing::Incomplete => format!("{share} could not be tested in full"),
         Standing::Passed => format!("{share} passed"),
@@ -166,6 +184,9 @@ fn banner(run: &Run) -> Banner {
     let ran = run.devices.iter().flat_map(|device| &device.cases).filter(|case| case.ran()).count();
     let cases: usize = run.devices.iter().map(|device| device.cases.len()).sum();
     let mut explanation = format!("{ran} of {} ran.", plural(cases, "case"));
+    if let Some(group) = run.devices.iter().find_map(digest::interrupted) {
+        explanation += &format!(" {}", group.reason);
+    }
     explanation += &super::waiver_sentence(&run.devices);
     let emulated = run.devices.iter().filter(|device| device.emulated).count();
     if emulated > 0 {
@@ -174,6 +195,47 @@ fn banner(run: &Run) -> Banner {
     }
     let words = |standing: Standing, count| format!("{}: {}", standing.headline(), plural(count, "device"));
     let counts =
-        tally.into_iter().map(|(standing, count)| (standing.looks(), words(standing, count))).collect();
-    Banner { verdict: worst.looks(), headline, explanation, counts }
+        tally.into_iter().map(|(standing, count)| (standing.look(), words(standing, count))).collect();
+    let selection = standing::selection(run).map(|text| Detail::new("A part of the suites", text));
+    let details = troubles(rows).into_iter().chain(selection).chain(gaps(run)).collect();
+    Banner { look: worst.look(), headline, explanation, counts, details }
+}
+
+/// The devices that did not pass, each with the cases that are to blame.
+fn troubles(rows: &[Row<'_>]) -> Vec<Detail> {
+    let detail = |row: &Row<'_>| {
+        let standing = Some(Standing::of(row.device)).filter(|standing| *standing < Standing::Passed)?;
+        let cases: Vec<_> = digest::measured(row.device);
+        let cases: Vec<_> = cases.iter().filter(|named| Standing::of_case(named.case) == standing).collect();
+        let names = first_few(cases.iter().map(|named| &named.name), MOST_NAMED, ", ")?;
+        Some(Detail {
+            subject: row.device.name.clone(),
+            link: Some(format!("{}#{}", row.link, links::anchor(cases.first()?))),
+            text: format!("{} in {names}", standing.headline().to_lowercase()),
+        })
+    };
+    let mut all: Vec<Detail> = rows.iter().filter_map(detail).collect();
+    if all.len() > MOST_TROUBLED {
+        let more = all.split_off(MOST_TROUBLED);
+        let names = more.iter().map(|detail| detail.subject.as_str()).collect::<Vec<_>>().join(", ");
+        all.push(Detail::new(format!("{} more that did not pass", more.len()), names));
+    }
+    all
+}
+
+/// The suites that went untested, each set of them with its devices.
+fn gaps(run: &Run) -> Vec<Detail> {
+    let untested = |device| {
+        let [_, suites] = standing::coverage(device);
+        suites
+    };
+    let sets = digest::distinct(run.devices.iter().map(untested).filter(|suites| !suites.is_empty()));
+    let detail = |suites: Vec<&str>| {
+        let names = run.devices.iter().filter(|device| untested(device) == suites).map(|device| &device.name);
+        Detail::new(
+            first_few(names, MOST_NAMED, ", ").unwrap_or_default(),
+            format!("not tested for {}", suites.join(", ")),
+        )
+    };
+    sets.into_iter().map(detail).collect()
 }

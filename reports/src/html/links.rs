@@ -4,7 +4,7 @@ use rocecheck_core::record::{DeviceResult, Verdict};
 use rocecheck_core::text::file_name;
 
 use super::DEVICE_PAGE;
-use crate::digest::Named;
+use crate::digest::{Named, is_interrupted};
 
 /// The way from the index to a device's page.
 pub fn page(device: &DeviceResult) -> String {
@@ -15,6 +15,7 @@ pub fn page(device: &DeviceResult) -> String {
 pub fn anchor(named: &Named<'_>) -> String {
     match named.case.verdict {
         Verdict::Skipped => "not-tested".into(),
+        _ if is_interrupted(named.case) => "not-tested".into(),
         _ => format!("case-{}", named.position + 1),
     }
 }
@@ -25,15 +26,20 @@ pub fn evidence(path: &str) -> Option<String> {
     if path.contains(odd) || path.split('/').any(|part| matches!(part, "" | "." | "..")) {
         return None;
     }
-    let mut link = String::from("../");
-    for byte in path.bytes() {
+    Some(format!("../{}", encoded(path.as_bytes())))
+}
+
+/// A relative path as a link.
+pub fn encoded(path: &[u8]) -> String {
+    let mut link = String::new();
+    for &byte in path {
         if byte.is_ascii_alphanumeric() || b"/-_.~".contains(&byte) {
             link.push(byte.into());
         } else {
             link += &format!("%{byte:02X}");
         }
     }
-    Some(link)
+    link
 }
 
 #[cfg(test)]

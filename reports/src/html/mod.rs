@@ -4,16 +4,18 @@ mod analysis;
 mod device;
 mod gauge;
 mod index;
-mod links;
+pub mod links;
 
 use std::fmt;
 
 pub use analysis::analysis_page;
-use askama::filters::{Escaper, Html};
+use askama::filters::{Escaper, Html, Safe};
 pub use device::device_page;
 pub use index::index_page;
-use rocecheck_core::record::{DeviceResult, Verdict};
+use rocecheck_core::record::DeviceResult;
 use rocecheck_core::text::printable;
+
+use crate::standing::Look;
 
 /// The name of a device's page in its folder.
 pub const DEVICE_PAGE: &str = "report.html";
@@ -28,15 +30,21 @@ impl Escaper for Printable {
     }
 }
 
-/// The sign beside a verdict, so that colour is never the only cue.
-fn sign(verdict: &Verdict) -> &'static str {
-    match verdict {
-        Verdict::Fail => "✕",
-        Verdict::Error => "!",
-        Verdict::Inconclusive => "?",
-        Verdict::Pass => "✓",
-        Verdict::Skipped => "○",
+/// A sentence, escaped, with what stands between backticks as code.
+pub fn prose(text: impl fmt::Display) -> askama::Result<Safe<String>> {
+    let (text, mut out) = (text.to_string(), String::new());
+    let parts: Vec<&str> = text.split('`').collect();
+    for (at, part) in parts.iter().enumerate() {
+        let [before, after] = match at % 2 {
+            0 => ["", ""],
+            _ if at + 1 == parts.len() => ["`", ""],
+            _ => ["<code>", "</code>"],
+        };
+        out += before;
+        Printable.write_escaped_str(&mut out, part)?;
+        out += after;
     }
+    Ok(Safe(out))
 }
 
 /// What waivers do on `devices`, to follow another sentence; empty if they do nothing.
@@ -47,9 +55,24 @@ fn waiver_sentence<'a>(devices: impl IntoIterator<Item = &'a DeviceResult>) -> S
 
 /// The answer at the top of a page.
 struct Banner {
-    verdict: Verdict,
+    look: Look,
     headline: String,
     explanation: String,
     /// Each verdict that occurs, with its count in words.
-    counts: Vec<(Verdict, String)>,
+    counts: Vec<(Look, String)>,
+    /// What failed, and what the verdict covers.
+    details: Vec<Detail>,
+}
+
+/// A line of a banner.
+struct Detail {
+    subject: String,
+    link: Option<String>,
+    text: String,
+}
+
+impl Detail {
+    fn new(subject: impl Into<String>, text: String) -> Self {
+        Self { subject: subject.into(), link: None, text }
+    }
 }

@@ -138,6 +138,8 @@ mod tests {
             measurements: Vec::new(),
             notes: Vec::new(),
             plots: Vec::new(),
+            error: None,
+            checksums: Default::default(),
             evidence: Vec::new(),
             trials: 1,
             repeats: 0,

@@ -7,6 +7,7 @@ use rocecheck_core::text::{plural, printable};
 use super::table::{Cell, styled_table};
 use super::{Terminal, style_of, word_for, wrapping};
 use crate::digest::{self, Group};
+use crate::standing;
 
 /// A group of skips names its cases up to this many, and its suites beyond.
 const MOST_NAMED: usize = 3;
@@ -15,6 +16,9 @@ const MOST_NAMED: usize = 3;
 /// the counts. Several devices get a total. Every line ends in a newline.
 pub fn summary(run: &Run, terminal: Terminal) -> String {
     let mut parts: Vec<_> = run.devices.iter().map(|device| device_summary(device, terminal)).collect();
+    let notes =
+        standing::selection(run).map(|line| line + ".").into_iter().chain(standing::judged_again(run));
+    parts.splice(..0, notes.map(|note| paragraph(&note, "", &Style::new().yellow(), terminal)));
     if run.devices.len() != 1 {
         let subject = plural(run.devices.len(), "device");
         parts.push(count_line(&format!("Cases on {subject}"), &run.devices, terminal));
@@ -53,6 +57,7 @@ fn device_summary(device: &DeviceResult, terminal: Terminal) -> String {
     out += "\n";
     for (word, verdict, groups) in [
         ("ERROR in", Verdict::Error, digest::by_reason(unrun)),
+        ("INTERRUPTED in", Verdict::Error, Vec::from_iter(digest::interrupted(device))),
         ("Skipped", Verdict::Skipped, digest::skips(device)),
     ] {
         for group in groups {
@@ -60,7 +65,7 @@ fn device_summary(device: &DeviceResult, terminal: Terminal) -> String {
         }
     }
     for gap in &device.untested {
-        let line = format!("INCOMPLETE. {}", digest::untested_text(gap));
+        let line = format!("INCOMPLETE. {}", digest::untested_text(device, gap));
         out += &paragraph(&line, "  ", &style_of(Verdict::Inconclusive), terminal);
     }
     for (named, waiver) in digest::waived(device) {

@@ -9,11 +9,15 @@ fn index_texts(run: &Run, selector: &str) -> Vec<String> {
     texts(parse(&read(written(run), "index.html")).root(), selector)
 }
 
+fn odd_ones(run: &Run) -> Vec<String> {
+    texts(select(parse(&read(written(run), "index.html")).root(), "#odd")[0], "li")
+}
+
 #[test]
 fn the_odd_device_is_named_marked_and_first() {
     let html = read(written(&sample::rack(8)), "index.html");
     let document = parse(&html);
-    assert_eq!(texts(select(document.root(), "#odd")[0], "li"), ["nic-05 differs in pfc"]);
+    assert_eq!(texts(select(document.root(), "#odd")[0], "li"), ["nic-05: other results in pfc"]);
     assert_eq!(texts(document.root(), ".odd"), ["✕ fail 1 of 15 differs"]);
     let links = select(select(document.root(), "tbody")[0], "a");
     assert_eq!(links[0].attribute("href"), Some("nic-05/report.html"));
@@ -25,7 +29,7 @@ fn the_odd_device_is_named_marked_and_first() {
 fn a_skip_where_the_others_pass_is_odd_too() {
     let mut run = sample::rack(8);
     run.devices[4].cases[2].verdict = Verdict::Skipped;
-    assert_eq!(index_texts(&run, "li"), ["nic-05 differs in pfc"]);
+    assert_eq!(odd_ones(&run), ["nic-05: other results in pfc"]);
 }
 
 #[rstest]
@@ -63,8 +67,8 @@ fn other_firmware_is_named_even_where_it_passes() {
         device.facts.extend([("Firmware".into(), firmware.into()), ("Serial".into(), device.name.clone())]);
     }
     let expected = [
-        "nic-05 differs in pfc; has firmware 22.31 where most have 22.39",
-        "nic-03 has firmware 22.40 where most have 22.39",
+        "nic-05: other results in pfc; firmware 22.31, where most have 22.39",
+        "nic-03: firmware 22.40, where most have 22.39",
     ];
-    assert_eq!(index_texts(&run, "li"), expected);
+    assert_eq!(odd_ones(&run), expected);
 }

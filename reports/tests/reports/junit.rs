@@ -27,9 +27,10 @@ fn attributes_and_elements_agree_with_the_json() {
         ];
         for (attribute, element, count) in counts {
             assert_eq!(select(document.root(), element).len(), count, "{element}");
-            for holder in [document.root_element(), select(document.root(), "testsuite")[0]] {
-                assert_eq!(holder.attribute(attribute), Some(count.to_string().as_str()), "{attribute}");
-            }
+            let count = count.to_string();
+            assert_eq!(select(document.root(), "testsuite")[0].attribute(attribute), Some(count.as_str()));
+            let of_root = Some(count.as_str()).filter(|_| attribute != "skipped");
+            assert_eq!(document.root_element().attribute(attribute), of_root, "{attribute}");
         }
     }
 }
@@ -65,9 +66,11 @@ fn measurements_and_provenance_are_properties() {
     let document = parse(&xml);
     let (suite, case) = (select(document.root(), "testsuite")[0], select(document.root(), "testcase")[0]);
     let parts = ["", ".uncertainty", ".min", ".max", ".unit"];
-    let values = parts.map(|part| property(case, &format!("pause_scale{part}")).unwrap());
+    let values =
+        parts.map(|part| property(suite, &format!("pfc::pause_follows_quanta.pause_scale{part}")).unwrap());
     assert_eq!(values, ["0.8", "0.0012", "0.99", "1.01", "ratio"]);
-    assert_eq!(property(case, "response_time.min"), None);
+    assert_eq!(property(suite, "pfc::pause_follows_quanta.response_time.min"), None);
+    assert!(select(case, "properties").is_empty());
     assert_eq!((case.attribute("classname"), case.attribute("time")), (Some("nic.pfc"), Some("1.250")));
 
     let own = suite.first_element_child().unwrap();

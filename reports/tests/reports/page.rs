@@ -77,7 +77,7 @@ fn each_filter_has_its_rule_and_the_page_needs_nothing_else() {
         select(document.root(), "input").iter().flat_map(|node| node.attribute("value")).collect();
     assert_eq!(values.join(" "), "all fail error inconclusive pass any s0 s1 s2 s3 s4 s5 s6");
     for class in values.iter().filter(|value| !["all", "any"].contains(value)) {
-        assert!(html.contains(&format!("[value=\"{class}\"]:checked) .case:not(.{class},")));
+        assert!(html.contains(&format!("[value=\"{class}\"]:checked) .case:not(.{class})")));
     }
     assert!(!["<script", " src=", "@import", "://"].iter().any(|request| html.contains(request)));
     assert_eq!(html.matches("url(").count(), html.matches("url(#").count());

@@ -14,7 +14,7 @@ pub(super) const INCAST_LOSSLESS: Case = Case {
     experiment: pauses::provoke,
     judge: |setup, trials, findings| {
         let ([trial], priority) = (exactly(trials)?, setup.value(keys::PRIORITY)?);
-        findings.plot(pauses::plot(trial, setup.senders(), priority));
+        findings.background(pauses::plot(trial, setup.senders(), priority));
         let (sent, lost) = trial.sent_and_lost()?;
         findings.forbid("lost", lost, format!("The incast lost {lost} of {sent} datagrams."));
         let paused = setup.senders().filter(|sender| pauses::was_stopped(trial, sender, priority)).count();
@@ -119,11 +119,14 @@ pub(super) const LOSSY_NEVER_PAUSES: Case = Case {
     },
     judge: |setup, trials, findings| {
         let ([trial, control], priority) = (exactly(trials)?, setup.value(keys::LOSSY_PRIORITY)?);
-        findings.plot(arrivals_plot(
+        findings.background(arrivals_plot(
             trial,
             &setup.senders().map(|role| role.port.name.as_str()).enumerate().collect::<Vec<_>>(),
         ));
         let paused = setup.senders().filter(|sender| pauses::was_stopped(trial, sender, priority)).count();
+        if paused > 0 {
+            findings.plot(pauses::plot(trial, setup.senders(), priority));
+        }
         findings.forbid(
             "senders_paused",
             paused,

@@ -57,7 +57,7 @@ pub(super) const HEADROOM_ABSORBS: Case = Case {
     },
     judge: |setup, trials, findings| {
         let [trial, small] = exactly(trials)?;
-        findings.plot(fill_plot(setup, trial, [&setup.sender])?);
+        findings.background(fill_plot(setup, trial, [&setup.sender])?);
         let (least, most) = first_pause(setup, trial)?;
         let beyond =
             |count: u32| (trial.arrivals(0).len() as f64 - f64::from(count)).max(0.0) * on_the_wire(setup);

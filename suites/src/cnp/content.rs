@@ -14,7 +14,7 @@ fn captured<'a>(
     findings: &mut Findings,
 ) -> Result<Vec<Packet<'a>>, Stop> {
     let [trial] = exactly(trials)?;
-    findings.plot(timeline(setup, trial));
+    findings.background(timeline(setup, trial));
     let packets: Vec<_> =
         trial.packets(&setup.receiver, false).map(|(_, packet)| packet).filter(Packet::is_cnp).collect();
     require_cnps(packets.len()).map(|()| packets)
@@ -72,6 +72,13 @@ pub(super) const CLASS: Case = Case {
             captured(setup, trials, findings)?.iter().map(|packet| packet.route.class.dscp()).collect();
         let found = dscps.iter().copied().find(|&dscp| dscp != wanted).unwrap_or(wanted);
         let limits = Limits::between(wanted.into(), wanted.into());
+        let plot = Plot::of_each(
+            "The class of each CNP",
+            "CNP",
+            ("DSCP", Unit::Count),
+            dscps.iter().map(|&dscp| dscp.into()),
+        );
+        findings.plot(plot.level(Style::Expected, keys::CNP_DSCP.name, wanted.into()));
         findings.check(
             ("cnp_dscp", Unit::Count),
             Interval::exact(found.into()),

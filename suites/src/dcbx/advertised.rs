@@ -121,6 +121,8 @@ pub(super) const ADVERTISES_CONFIG: Case = Case {
     experiment: listen,
     judge: |setup, trials, findings| {
         let mut frames = heard(setup, trials, findings)?;
+        // It shows when the frames came, and not what they say.
+        findings.background.append(&mut findings.plots);
         frames.retain(|(_, lldp)| has_dcbx(lldp));
         if frames.is_empty() {
             return Err(Stop::Fail("The port sends LLDP without any IEEE DCBX TLV.".into()));

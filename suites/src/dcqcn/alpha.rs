@@ -109,7 +109,7 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
         Dip::of(setup, single)?,
         Law::named(setup).ok_or_else(|| Stop::Error("The profile gives no law.".into()))?,
     );
-    findings.plot(rate_plot(setup, &rested[0]));
+    findings.background(rate_plot(setup, &rested[0]));
     for trial in rested {
         let first = fall(setup, trial, &dip, trial.began(0));
         first.map_or(Ok(()), |(share, _)| require_fresh(setup, &dip, share))?;
@@ -134,6 +134,14 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
         .map(|(depth, rest)| alpha(setup, rest).map(|alpha| 1.0 - alpha * depth));
     let (deep, gentle) = (deep?, gentle?);
     let limits = Limits::between(deep - law.tolerance, (gentle / dip.load.min(1.0)).min(1.0) + law.tolerance);
+    let shares = rested.iter().filter_map(falls).map(|(share, _)| share.value);
+    findings.plot(Plot::of_each(
+        "The cut after the rest",
+        "Trial",
+        ("Share of the rate left", Unit::Ratio),
+        shares,
+    ));
+    findings.draw_limits("limits", limits, 1.0);
     findings.check(
         ("cut_after_rest", Unit::Ratio),
         second,

@@ -159,9 +159,11 @@ fn judge_repeated(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> E
     let (setup, law) = (&finer(setup), Law::of(setup));
     let mut dip = first_cut(setup, trials)?;
     let mut summary = "Each CNP cut the rate again".to_owned();
+    let mut cuts =
+        Plot::new("Each further cut", ("CNP", Unit::Count), ("Share of the rate left", Unit::Ratio));
     for ((trial, number), law) in labelled(trials, FEW).zip(2..).zip(law.iter().cycle()) {
         if number == CUTS {
-            findings.plot(rate_plot(setup, trial));
+            findings.background(rate_plot(setup, trial));
         }
         // α decays from the first cut on, for as long as the CNPs take.
         let elapsed = trial.plan.steps[0].every * (number - 1) + monitor(setup) + setup.latency();
@@ -175,8 +177,14 @@ fn judge_repeated(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> E
         );
         let (name, what) = (format!("cut_{number}"), format!("The share of the rate left by CNP {number}"));
         findings.check((&name, Unit::Ratio), next.share.over(dip.share), limits, &what);
+        let x = f64::from(number);
+        cuts = cuts.with(Style::Points, "observed", [(x, next.share.over(dip.share).value)]);
+        for limit in limits.min.into_iter().chain(limits.max) {
+            cuts = cuts.with(Style::Limit, "limits", [(x - 0.4, limit), (x + 0.4, limit)]);
+        }
         dip = next;
     }
+    findings.plots.extend((!cuts.series.is_empty()).then_some(cuts));
     if labelled(trials, TRAIN).next().is_some() {
         let mut scratch = Findings::default();
         let under = judge_train(setup, trials, &mut scratch);

@@ -6,6 +6,8 @@ use crate::kit::*;
 const NEEDS: &[Need] = &[NIC, DCQCN];
 /// Messages at the start whose rate is taken.
 const FIRST: usize = 24;
+/// The least share of its steady rate at which a new QP must start.
+const FAST_START: f64 = 0.8;
 /// The fresh QPs that are tried, and those where a host's latency could draw the first messages apart.
 const STARTS: [usize; 2] = [3, 40];
 
@@ -46,7 +48,7 @@ pub(super) const STARTS_AT_LINE_RATE: Case = Case {
     },
     judge: |setup, trials, findings| {
         let first = last(&trials[..trials.len().min(1)])?;
-        findings.plot(rate_plot(setup, first));
+        findings.background(rate_plot(setup, first));
         let usual = Interval::exact(bulk::message_bits(setup, first, 0)).over(baseline(setup, first, 0)?);
         let start = |trial: &Trial| Some(usual.over(dip::spacing(setup, trial.arrivals(0).get(..FIRST)?)));
         let mut starts: Vec<Interval> = trials.iter().filter_map(start).collect();
@@ -54,6 +56,14 @@ pub(super) const STARTS_AT_LINE_RATE: Case = Case {
             starts.len() == trials.len(),
             "The first messages did not all arrive. Check that traffic flows.",
         )?;
+        let shares = starts.iter().map(|start| start.value);
+        findings.plot(Plot::of_each(
+            "The start of each new QP",
+            "QP",
+            ("Share of the steady rate", Unit::Ratio),
+            shares,
+        ));
+        findings.draw_limits("limit", Limits::at_least(FAST_START), 1.0);
         starts.sort_by(|a, b| b.value.total_cmp(&a.value));
         // Where the starts differ much, the host slowed them, and perhaps the fastest by as much again.
         let (fastest, middling) = (starts[0], starts[starts.len() / 2]);
@@ -64,7 +74,7 @@ pub(super) const STARTS_AT_LINE_RATE: Case = Case {
         findings.check(
             ("starting_rate", Unit::Ratio),
             share,
-            Limits::at_least(0.8),
+            Limits::at_least(FAST_START),
             "The rate at the start, as a share of the steady rate,",
         );
         Ok(format!("The QP started at {:.0}% of its steady rate.", share.value * 100.0))
@@ -92,6 +102,11 @@ pub(super) const OTHER_QPS_UNAFFECTED: Case = Case {
         );
         require_slowed(under_train(setup, trial, 0)?)?;
         let other = under_train(setup, trial, 1)?;
+        findings.draw_limits(
+            "limit of the other QP",
+            Limits::at_least(SLOWED),
+            baseline(setup, trial, 1)?.value,
+        );
         findings.check(
             ("other_rate", Unit::Ratio),
             other,
@@ -119,6 +134,7 @@ pub(super) const UNKNOWN_QP_IGNORED: Case = Case {
         findings.plot(rate_plot(setup, stray));
         require_slowed(under_train(setup, control, 0)?)?;
         let share = under_train(setup, stray, 0)?;
+        findings.draw_limits("limit", Limits::at_least(SLOWED), baseline(setup, stray, 0)?.value);
         let what = "The share of the rate left under CNPs for an unknown QP";
         findings.check(("rate_under_stray_cnps", Unit::Ratio), share, Limits::at_least(SLOWED), what);
         Ok(format!("CNPs for an unknown QP left {:.0}% of the rate.", share.value * 100.0))

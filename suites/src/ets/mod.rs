@@ -80,6 +80,7 @@ const SHARES: Case = Case {
         let found = share(counts[0], counts.iter().sum());
         let (set, tolerance) = (setup.value(keys::ETS_SHARE)?, setup.value(keys::ETS_TOLERANCE)?);
         let limits = Limits::around(set, tolerance);
+        findings.draw_limits("limits of the lossless class", limits, rate(setup, trial, counts.iter().sum()));
         if (set - 0.5).abs() <= tolerance {
             findings.out_of_reach("a scheduler that ignores the weights, as they are nearly equal");
         }
@@ -111,6 +112,7 @@ const WORK_CONSERVING: Case = Case {
         let limits = Limits::at_least(1.0 - 2.0 * setup.value(keys::ETS_TOLERANCE)?);
         for (trial, class) in [(lossless, "lossless"), (lossy, "lossy")] {
             let found = share(counts(setup, trial, findings)?[0], whole);
+            findings.draw_limits("limit", limits, rate(setup, together, whole));
             let what = format!("The share of an otherwise idle link that the {class} class gets");
             findings.check((&format!("{class}_alone"), Unit::Ratio), found, limits, &what);
         }
@@ -134,6 +136,11 @@ const STRICT_PRIORITY: Case = Case {
         let counts = counts(setup, trial, findings)?;
         let (found, least) =
             (share(counts[0], counts.iter().sum()), 1.0 - 2.0 * setup.value(keys::ETS_TOLERANCE)?);
+        findings.draw_limits(
+            "limit of the strict class",
+            Limits::at_least(least),
+            rate(setup, trial, counts.iter().sum()),
+        );
         findings.check(
             ("strict_share", Unit::Ratio),
             found,
@@ -143,3 +150,9 @@ const STRICT_PRIORITY: Case = Case {
         Ok(format!("The class of CNPs got {:.0}% of the link.", found.value * 100.0))
     },
 };
+
+/// The rate at which `count` messages of the first flow arrived, as [`counts`] gives them.
+fn rate(setup: &Setup, trial: &Trial, count: f64) -> f64 {
+    let (from, to) = watched(setup);
+    count * bulk::message_bits(setup, trial, 0) / (to - from).seconds()
+}

@@ -112,8 +112,9 @@ pub(super) const PAUSE_SPREADS: Case = Case {
     },
     judge: |setup, trials, findings| {
         let ([trial], priority) = (exactly(trials)?, setup.value(keys::PRIORITY)?);
-        findings
-            .plot(pauses::plot(trial, [&setup.sender], priority).event(trial.began(1).seconds(), "release"));
+        findings.background(
+            pauses::plot(trial, [&setup.sender], priority).event(trial.began(1).seconds(), "release"),
+        );
         hold::require_held(trial, 0, 1)?;
         let (sent, lost) = trial.sent_and_lost()?;
         findings.forbid("lost", lost, format!("{lost} of {sent} datagrams were lost across the switches."));

@@ -35,7 +35,7 @@ pub(super) const SIMULTANEOUS_START: Case = Case {
         let finished = (0..trial.plan.flows.len())
             .filter_map(|flow| Some((flow as f64, trial.arrivals(flow).last()?.at)));
         let plot = Plot::new("When each QP finished", ("QP", Unit::Count), ("Time", Unit::Seconds));
-        findings.plot(plot.with(
+        findings.background(plot.with(
             Style::Points,
             "last arrival",
             finished.clone().map(|(flow, at)| (flow, at.seconds())),

@@ -30,7 +30,7 @@ pub(super) const NO_LOSS_ACROSS_PAUSE: Case = Case {
     },
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["datagrams"], &["pause"]));
+        findings.background(probe::plot(trial, &["datagrams"], &["pause"]));
         probe::control(setup, trial, 0, 0)?.require_over(trial, 0)?;
         let (sent, damaged) = (trial.traffic(0).posted.len(), trial.traffic(0).damaged.len());
         let mut times = vec![0; sent];

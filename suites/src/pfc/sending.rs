@@ -37,7 +37,7 @@ pub(super) const FRAMES_WELL_FORMED: Case = Case {
     },
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
-        findings.plot(pauses::plot(trial, [&setup.sender], setup.value(keys::PRIORITY)?));
+        findings.background(pauses::plot(trial, [&setup.sender], setup.value(keys::PRIORITY)?));
         let defects: Vec<_> = trial.control_frames(&setup.sender).map(|(_, frame)| defect(frame)).collect();
         require(!defects.is_empty(), "The switch sent no PFC frame to look at. See buffer::xoff_threshold.")?;
         let first = defects.iter().flatten().next().copied().unwrap_or_default();
@@ -67,7 +67,7 @@ pub(super) const NOT_FORWARDED: Case = Case {
     },
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["probes"], &["lossless PFC", "lossy PFC"]));
+        findings.background(probe::plot(trial, &["probes"], &["lossless PFC", "lossy PFC"]));
         let acks = trial.packets(&setup.sender, false).count();
         require(acks > 0, "The sender's capture shows nothing from the receiver. Check that traffic flows.")?;
         if !setup.pfc_is_proven() {
@@ -111,7 +111,7 @@ pub(super) const QUIET_WHEN_UNCONGESTED: Case = Case {
     },
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
-        findings.plot(arrivals_plot(trial, &[(0, "messages")]));
+        findings.background(arrivals_plot(trial, &[(0, "messages")]));
         let (from, arrived) = (into_device(setup).0, trial.arrivals(0).len());
         require(
             arrived >= 150 && trial.packets(from, false).next().is_some(),

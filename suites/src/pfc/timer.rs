@@ -34,7 +34,7 @@ fn two_frames(setup: &Setup, trials: &mut Trials<'_>, second: f64) -> Result<(),
 ///
 /// The time from its sending includes the hosts' latency. The silence less the time between the two frames
 /// does not, but includes a gap between probes. The truth lies in what both leave.
-fn resumed_after_second(setup: &Setup, trial: &Trial) -> Result<Interval, Stop> {
+fn resumed_after_second(setup: &Setup, trial: &Trial, findings: &mut Findings) -> Result<Interval, Stop> {
     let (control, unit) = (probe::expected(setup, trial, 0, 0)?, probe::longest(setup));
     require(
         control.length() > unit.scaled(SECOND_AT * 1.5),
@@ -47,6 +47,13 @@ fn resumed_after_second(setup: &Setup, trial: &Trial) -> Result<Interval, Stop> 
         from_frame.push((silence.until - second).seconds());
         from_silence.push((silence.length() - (second - first)).seconds());
     }
+    let delays = from_frame.iter().zip(&from_silence).map(|(one, other): (&f64, _)| one.min(*other).max(0.0));
+    findings.plot(Plot::of_each(
+        "From the second frame to the first probe",
+        "Round",
+        ("Time", Unit::Seconds),
+        delays,
+    ));
     let resolution = setup.receiver.port.instruments.completion_resolution.seconds() * 2.0;
     let [from_frame, from_silence] = [from_frame, from_silence]
         .map(|times| stats::median(times).unwrap_or(Interval::exact(f64::NAN)).widened(resolution));
@@ -71,10 +78,11 @@ pub(super) const ZERO_RESUMES: Case = Case {
     experiment: |setup, trials| two_frames(setup, trials, 0.0),
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["probes"], &["ordinary", "pause", "0 quanta"]));
-        let delay = resumed_after_second(setup, trial)?;
+        findings.background(probe::plot(trial, &["probes"], &["ordinary", "pause", "0 quanta"]));
+        let delay = resumed_after_second(setup, trial, findings)?;
         let allowed = latency_allowed(setup) + setup.frame_time() + probe::longest(setup) / 50;
         let limits = Limits::at_most(allowed.seconds());
+        findings.draw_limits("limit", limits, 1.0);
         findings.check(
             ("resume_delay", Unit::Seconds),
             delay,
@@ -97,10 +105,11 @@ pub(super) const NEW_FRAME_REPLACES_TIMER: Case = Case {
     experiment: |setup, trials| two_frames(setup, trials, 0.25),
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["probes"], &["ordinary", "long pause", "short pause"]));
-        let (left, asked) = (resumed_after_second(setup, trial)?, probe::longest(setup) / 4);
+        findings.background(probe::plot(trial, &["probes"], &["ordinary", "long pause", "short pause"]));
+        let (left, asked) = (resumed_after_second(setup, trial, findings)?, probe::longest(setup) / 4);
         let limits =
             Limits::between(asked.seconds() * 0.4, (asked.scaled(1.5) + latency_allowed(setup)).seconds());
+        findings.draw_limits("limits", limits, 1.0);
         findings.check(
             ("pause_after_second", Unit::Seconds),
             left,

@@ -142,7 +142,19 @@ pub(super) const STABLE_SOURCE_PORT: Case = Case {
         for packet in &packets {
             ports.entry(packet.bth.destination_qp).or_default().insert(packet.route.source_port);
         }
-        findings.plot(packets_plot(&packets, |n| ports[&packets[n].bth.destination_qp].len() == 1));
+        let plot = Plot::new(
+            "The source port of each packet",
+            ("Packet", Unit::Count),
+            ("UDP source port", Unit::Count),
+        );
+        findings.plot((1..).zip(ports.keys()).fold(plot, |plot, (number, &qp)| {
+            let own = (1..).zip(&packets).filter(|(_, packet)| packet.bth.destination_qp == qp);
+            plot.with(
+                Style::Line,
+                &format!("QP {number}"),
+                own.map(|(n, packet)| (n.into(), packet.route.source_port.into())),
+            )
+        }));
         require(packets.len() > ports.len(), "No QP sent more than one packet. Check that traffic flows.")?;
         let wandering = ports.values().filter(|used| used.len() > 1).count();
         findings.forbid(

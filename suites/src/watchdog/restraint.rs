@@ -28,7 +28,8 @@ pub(super) const NOT_ON_SHORT_STORM: Case = Case {
     },
     judge: |setup, trials, findings| {
         let ([long, short], limit) = (exactly(trials)?, Timers::of(setup)?.detection.least);
-        findings.plot(fate_plot(short, &[(QUEUED, "probes")]));
+        let plot = fate_plot(short, &[(QUEUED, "first probes"), (storm::LATE, "last probes")]);
+        findings.plot(plot.event((short.began(0) + limit).seconds(), "earliest detection"));
         let (answer, storms) = (storm::answer(setup, short)?, short.plan.steps.len() / 2);
         let (Answer::Fired(length) | Answer::Quiet(length, _)) = answer;
         let failure = format!("The watchdog fired in a short storm of {length}.");

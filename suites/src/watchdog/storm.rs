@@ -7,7 +7,7 @@ use crate::kit::*;
 /// just before its end, and the first flow that a case adds.
 pub(super) const BEFORE: usize = 0;
 pub(super) const QUEUED: usize = 1;
-const LATE: usize = 2;
+pub(super) const LATE: usize = 2;
 pub(super) const ADDED: usize = 3;
 /// The step that ends the first storm.
 pub(super) const RELEASE: usize = 1;
@@ -202,13 +202,10 @@ pub(super) fn lapse_of(setup: &Setup, trial: &Trial, flow: usize, step: usize) -
     lapse(setup, trial, step, arrival(trial, flow, 0))
 }
 
-/// Which probes of each named flow arrived, by the time at which they were sent.
+/// Which probes of each named flow arrived, by the time at which they were sent. The two hosts' clocks may differ by
+/// more than a probe takes, so the shortest delays show as none.
 pub(super) fn fate_plot(trial: &Trial, flows: &[(usize, &str)]) -> Plot {
-    let plot = Plot::new(
-        "The fate of the probes",
-        ("Sent at", Unit::Seconds),
-        ("Time in the switch", Unit::Seconds),
-    );
+    let plot = Plot::new("The fate of the probes", ("Sent at", Unit::Seconds), ("Delay", Unit::Seconds));
     let plot = flows.iter().fold(plot, |plot, &(flow, name)| {
         let (posted, mut waits) = (&trial.traffic(flow).posted, vec![None; trial.traffic(flow).posted.len()]);
         for arrival in trial.arrivals(flow) {
@@ -218,7 +215,7 @@ pub(super) fn fate_plot(trial: &Trial, flows: &[(usize, &str)]) -> Plot {
         plot.with(
             Style::Points,
             &format!("{name} delivered"),
-            fates().filter_map(|(sent, at)| Some((sent.seconds(), ((*at)? - *sent).seconds()))),
+            fates().filter_map(|(sent, at)| Some((sent.seconds(), ((*at)? - *sent).seconds().max(0.0)))),
         )
         .with(
             Style::Points,

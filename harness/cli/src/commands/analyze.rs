@@ -1,8 +1,6 @@
 //! `analyze`.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use rocecheck_core::advice::Finding;
@@ -13,6 +11,7 @@ use rocecheck_inspect::capture::{self, Options};
 use rocecheck_reports::{Terminal, analysis_page, analysis_text};
 
 use crate::arguments::Format;
+use crate::files::{Kind, Output};
 use crate::{Failure, files, output, values};
 
 const EXIT_CODES: &str = "Exit codes:
@@ -45,7 +44,7 @@ pub struct Analyze {
 
 fn storm_time(text: &str) -> Result<Time, String> {
     let advice = "write a time from 1us to 3600s, such as 100ms";
-    values::quantity(text, Unit::Seconds, 1e-6..=3_600.0, advice).map(Time::from_seconds)
+    values::quantity(values::with_unit(text)?, Unit::Seconds, 1e-6..=3_600.0, advice).map(Time::from_seconds)
 }
 
 fn mapping(text: &str) -> Result<(u8, Priority), String> {
@@ -54,16 +53,11 @@ fn mapping(text: &str) -> Result<(u8, Priority), String> {
     text.split_once('=').and_then(read).ok_or_else(|| advice.into())
 }
 
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-    identity(a).is_some_and(|a| Some(a) == identity(b))
-}
-
 /// Analyses a capture.
 pub fn analyze(arguments: &Analyze, format: Format) -> Result<u8, Failure> {
-    if arguments.html.as_ref().is_some_and(|page| is_same_file(page, &arguments.capture)) {
-        return Err(Failure("--html names the capture itself; give the page another name".into()));
-    }
+    let page =
+        arguments.html.as_deref().map(|path| Output::new("--html", path, Kind::Page, &[&arguments.capture]));
+    let page = page.transpose()?;
     let (name, mut input) = files::open(&arguments.capture, "tcpdump -c 100000 -w - | rocecheck analyze -")?;
     let options = Options {
         speed: arguments.speed,
@@ -78,8 +72,8 @@ pub fn analyze(arguments: &Analyze, format: Format) -> Result<u8, Failure> {
         Format::Text => output::print(&analysis_text(&name, &analysis, arguments.rows, Terminal::detect()))?,
         Format::Json => output::print_json(&analysis)?,
     }
-    if let Some(path) = &arguments.html {
-        files::write_page(path, &analysis_page(&name, &analysis, arguments.rows)?)?;
+    if let Some((page, path)) = page.zip(arguments.html.as_ref()) {
+        page.write(&analysis_page(&name, &analysis, arguments.rows)?)?;
         output::tell(&printable(&format!("Timeline: {}", path.display())));
     }
     Ok(analysis.findings.iter().any(Finding::is_problem).into())

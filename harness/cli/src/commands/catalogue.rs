@@ -1,5 +1,7 @@
 //! `list`, `faults` and `profiles`.
 
+use std::path::Path;
+
 use rocecheck_core::profile::{BUILT_IN, Layer, Profile};
 use rocecheck_model::faults::{self, QUIRKS};
 use rocecheck_model::reference::devices_of;
@@ -74,7 +76,7 @@ pub fn faults(legal: bool, format: Format) -> Result<u8, Failure> {
 }
 
 /// Lists the built-in profiles, or the values of one profile.
-pub fn profiles(name: Option<&str>, format: Format) -> Result<u8, Failure> {
+pub fn profiles(name: Option<&Path>, format: Format) -> Result<u8, Failure> {
     if let Some(name) = name {
         let profile = Profile::resolve(&job::read_profile(name)?, &Layer::new())?;
         let entries = profile.rows().zip(profile.settings.values()).map(|((key, text, origin), setting)| {

@@ -1,40 +1,86 @@
 //! `compare`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
-use rocecheck_core::compare::Comparison;
+use rocecheck_core::compare::{Change, Comparison};
 use rocecheck_core::store::Store;
-use rocecheck_reports::{Terminal, comparison_page, comparison_text};
+use rocecheck_core::text::printable;
+use rocecheck_reports::{Compared, Terminal, comparison_page, comparison_text};
 
-use crate::arguments::Format;
-use crate::{Failure, files, output, publish};
+use crate::arguments::{Format, Run};
+use crate::files::{Kind, Output};
+use crate::{Failure, job, output, publish};
+
+const EXIT_CODES: &str = "Exit codes, the first that applies:
+  2  bad input, or the runs have nothing to compare
+  1  a pass was lost, or a failure is new or worse
+  3  a case could not be compared, as one of its files is damaged
+  0  there is no regression";
 
 /// The options of `compare`.
 #[derive(Clone, Debug, Args)]
+#[command(after_help = EXIT_CODES)]
 pub struct Compare {
     /// The earlier run's folder.
     pub before: PathBuf,
     /// The later run's folder.
     pub after: PathBuf,
+    /// Compare only this device; may be repeated [default: those that the later run's --device chose, or all].
+    #[arg(long = "device", value_name = "NAME")]
+    pub devices: Vec<String>,
     /// Also write the comparison to this file as a page.
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
 }
 
-/// Compares two runs. The exit code is 1 on a regression.
+/// Compares two runs, and gives the exit code.
 pub fn compare(options: &Compare, format: Format) -> Result<u8, Failure> {
-    let (before, after) = (Store::open(&options.before).load_run()?, publish::load(&options.after)?);
+    let folders = [options.before.as_path(), &options.after];
+    let page =
+        options.html.as_deref().map(|path| Output::new("--html", path, Kind::Page, &folders)).transpose()?;
+    let (mut before, mut after) = (Store::open(&options.before).load_run()?, publish::load(&options.after)?);
+    let names = before.devices.iter().chain(&after.devices).map(|device| device.name.as_str());
+    job::check_devices(names.collect::<BTreeSet<_>>().into_iter(), &options.devices)?;
+    if !options.devices.is_empty() {
+        for run in [&mut before, &mut after] {
+            run.devices.retain(|device| options.devices.contains(&device.name));
+        }
+    } else if let Some(Run { devices: chosen, .. }) =
+        Run::of_stored(&after).filter(|then| !then.devices.is_empty())
+        && before.devices.iter().any(|device| chosen.contains(&device.name))
+    {
+        for device in before.devices.extract_if(.., |device| !chosen.contains(&device.name)) {
+            output::tell(&printable(&format!(
+                "note: {} is not compared, as the later run left it out",
+                device.name
+            )));
+        }
+    }
     let comparison = Comparison::of(&before, &after);
-    if comparison.compared == 0 && comparison.regressions() == 0 {
-        return Err(Failure("no case ran in both runs; compare runs of the same devices and cases".into()));
+    let is_damaged = comparison.changes.iter().any(|change| change.damaged);
+    let is_paired = |change: &Change| change.before.is_some() && change.after.is_some();
+    if comparison.compared == 0
+        && !comparison.changes.iter().any(|change| (change.regression && is_paired(change)) || change.damaged)
+    {
+        let fix = "compare runs of the same cases, on devices of the same kind and name";
+        return Err(Failure(format!("no case ran in both runs; {fix}")));
     }
     match format {
         Format::Text => output::print(&comparison_text(&comparison, Terminal::detect())),
         Format::Json => output::print_json(&comparison),
     }?;
-    if let Some(path) = &options.html {
-        files::write_page(path, &comparison_page(&before, &after, &comparison)?)?;
+    if let Some(page) = page {
+        let ways = folders.map(|folder| page.way_to(folder));
+        let runs = [Compared { run: &before, folder: &ways[0] }, Compared { run: &after, folder: &ways[1] }];
+        page.write(&comparison_page(runs, &comparison)?)?;
     }
-    Ok((comparison.regressions() > 0).into())
+    Ok(if comparison.regressions() > 0 {
+        1
+    } else if is_damaged {
+        3
+    } else {
+        0
+    })
 }

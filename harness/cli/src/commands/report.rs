@@ -2,21 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::slice;
+use std::{io, slice};
 
 use clap::Args;
-use rocecheck_core::case::Outcome;
+use rocecheck_core::case::{Case, Outcome};
 use rocecheck_core::evidence::Evidence;
-use rocecheck_core::needs;
+use rocecheck_core::findings::Findings;
+use rocecheck_core::needs::{self, Need};
 use rocecheck_core::plan::Plan;
-use rocecheck_core::profile::{LAB_FILE, Profile};
-use rocecheck_core::record::{CaseResult, Verdict};
+use rocecheck_core::profile::{LAB_FILE, Profile, Source};
+use rocecheck_core::record::{CaseResult, DeviceResult, JudgedAgain, Kind, SkipKind, Verdict};
 use rocecheck_core::roles::Setup;
-use rocecheck_core::store::{Store, StoredTrials};
+use rocecheck_core::store::{Damage, Store, StoredTrials, case_folder};
 use rocecheck_core::testbed::{Bench, Broken};
 use rocecheck_core::trials::Trial;
 use rocecheck_core::way::shell_line;
 
+use super::run::outline;
 use crate::arguments::Format;
 use crate::publish::{PublishOptions, Publisher};
 use crate::{Failure, job};
@@ -28,9 +30,10 @@ pub struct Report {
     pub run: PathBuf,
     /// Judge the stored evidence against this profile instead.
     #[arg(long, value_name = "NAME|FILE")]
-    pub profile: Option<String>,
-    /// The folder for the newly judged run, absent or empty [default: a new one under rocecheck-runs].
-    #[arg(long, value_name = "DIR", requires = "profile")]
+    pub profile: Option<PathBuf>,
+    /// Write a copy of the run into this folder, absent or empty [default with --profile: a new one under
+    /// rocecheck-runs].
+    #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// What shapes the reports.
     #[command(flatten)]
@@ -41,31 +44,107 @@ pub struct Report {
 pub fn report(options: &Report, format: Format) -> Result<u8, Failure> {
     let stored = Store::open(&options.run);
     let mut run = stored.load_run()?;
-    let publisher = Publisher::for_stored(&options.publish, &stored)?;
-    let Some(name) = &options.profile else { return publisher.render(&mut run, &options.run, format) };
-    let source = job::read_profile(name)?;
-    for device in &mut run.devices {
+    let publisher = Publisher::for_stored(&options.publish, &stored, &run)?;
+    if options.profile.is_none() && options.out.is_none() {
+        return publisher.render(&mut run, &options.run, format);
+    }
+    let source = options.profile.as_deref().map(job::read_profile).transpose()?;
+    if let Some(source) = &source {
+        run.judged_again =
+            Some(JudgedAgain { profile: source.name().into(), command: outline::command_line() });
+        run.launch.profile = source.file_text();
+    }
+    let store = super::run::new_store(options.out.as_deref(), &run.started)?;
+    store.all_or_nothing(|| {
+        publisher.keep_in(&store, &mut run)?;
+        run.devices.iter_mut().try_for_each(|device| copy(device, source.as_ref(), &stored, &store))?;
+        run.find_untested();
+        Ok::<_, Failure>(store.save_run(&run)?)
+    })?;
+    publisher.render(&mut run, store.folder(), format)
+}
+
+/// Copies the cases of `device` from one folder into another. With a `source`, they are judged against that.
+fn copy(device: &mut DeviceResult, source: Option<&Source>, from: &Store, to: &Store) -> Result<(), Failure> {
+    let then = device.profile.clone();
+    if let Some(source) = source {
         // What a lab file expects of a device outlasts a change of profile.
-        let expected = device.profile.settings.iter().filter(|(_, setting)| setting.origin == LAB_FILE);
+        let expected = then.settings.iter().filter(|(_, setting)| setting.origin == LAB_FILE);
         let expected = expected.map(|(key, setting)| (key.clone(), setting.value.clone())).collect();
         device.profile = Profile::resolve(&source.clone().expecting(expected), &device.configuration)?;
     }
-    let store = super::run::new_store(options.out.as_deref(), &run.started)?;
-    let publisher = publisher.keep_in(&store)?;
-    for device in &mut run.devices {
-        for result in device.cases.iter_mut().filter(|result| result.trials > 0) {
-            let (setup, outcome) =
-                judge_again(result, stored.load_trials(&device.name, result)?, &device.profile);
-            *result = store.save_case(&device.name, setup, outcome)?;
+    for result in &mut device.cases {
+        let command = source.map(|source| with_profile(&result.command, outline::profile_word(source)));
+        result.command = command.unwrap_or_else(|| result.command.clone());
+        if result.evidence.is_empty() {
+            if source.is_some() {
+                skip_again(result, device.kind, &then, &device.profile);
+            }
+            continue;
         }
-        for result in device.cases.iter_mut().filter(|result| result.trials == 0 && !result.ran()) {
-            result.reason =
-                format!("The stored run has no evidence for this case. Its reason: {}", result.reason);
-        }
+        *result = match from
+            .load_trials(&device.name, result)
+            .and_then(|stored| confirmed(&device.name, result, stored))
+        {
+            Err(damage) => damage.instead_of(result),
+            Ok(stored) => {
+                let (setup, judged) = match source {
+                    Some(_) => judge_again(result, &stored, &device.profile),
+                    None => (stored.setup, result.clone()),
+                };
+                to.save_case(
+                    &device.name,
+                    setup,
+                    Outcome { result: judged, trials: stored.trials, void: stored.void },
+                )?
+            }
+        };
     }
-    run.find_untested();
-    store.save_run(&run)?;
-    publisher.render(&mut run, store.folder(), format)
+    Ok(())
+}
+
+/// The case that gave `result`, if its method is still the same.
+fn case_of(result: &CaseResult) -> Option<&'static Case> {
+    rocecheck_suites::cases().find(|case| case.id == result.id && case.extras.revision == result.revision)
+}
+
+/// The first release stored no checksums, and a capture that is cut between two frames can still be read. Such
+/// evidence is whole if it still gives the stored measurements.
+fn confirmed(device: &str, result: &CaseResult, stored: StoredTrials) -> Result<StoredTrials, Damage> {
+    let is_judged = matches!(result.verdict, Verdict::Pass | Verdict::Fail);
+    let Some(case) = case_of(result).filter(|_| result.checksums.is_empty() && is_judged) else {
+        return Ok(stored);
+    };
+    let mut findings = Findings::default();
+    let ending = (case.judge)(&stored.setup, &stored.trials, &mut findings);
+    if findings.conclude(ending).0 == result.verdict
+        && findings.measurements.iter().all(|found| result.measurements.contains(found))
+    {
+        return Ok(stored);
+    }
+    let cause = io::Error::other("it no longer gives the stored result");
+    Err(Damage { file: format!("A capture in {}", case_folder(device, result)), cause })
+}
+
+/// Brings a skip without evidence up to date with the profile. What only the new one claims was never tested.
+fn skip_again(result: &mut CaseResult, kind: Kind, then: &Profile, now: &Profile) {
+    let case = rocecheck_suites::cases().find(|case| case.id == result.id);
+    let Some((case, old)) = case.zip(result.skip) else { return };
+    let value =
+        |profile: &Profile, name: &str| profile.settings.get(name).map(|setting| setting.value.clone());
+    let has_changed =
+        |need: &Need| matches!(need, Need::Value(name) if value(then, name) != value(now, name));
+    let was_unclaimed = needs::unclaimed(kind, then, case.needs).is_some()
+        || (old == SkipKind::NotClaimed && case.needs.iter().any(has_changed));
+    if let Some(skip) = needs::unclaimed(kind, now, case.needs) {
+        (result.skip, result.reason) = (Some(skip.kind), skip.reason);
+    } else if was_unclaimed {
+        result.skip = Some(SkipKind::NoEvidence);
+        result.reason = format!(
+            "The stored run had the profile {}, which did not ask for this. Run it with {}.",
+            then.name, now.name
+        );
+    }
 }
 
 /// Hands out stored evidence, for as long as a case asks for the plans that it came from.
@@ -89,11 +168,9 @@ impl Bench for Replay<'_> {
 }
 
 /// The outcome under `profile`. Where the evidence cannot serve it, there is no verdict.
-fn judge_again(old: &CaseResult, stored: StoredTrials, profile: &Profile) -> (Setup, Outcome) {
+fn judge_again(old: &CaseResult, stored: &StoredTrials, profile: &Profile) -> (Setup, CaseResult) {
     let setup = Setup { profile: profile.clone(), ..stored.setup.clone() };
-    let case =
-        rocecheck_suites::cases().find(|case| case.id == old.id && case.extras.revision == old.revision);
-    let judged = case.ok_or("the case's method has changed since").and_then(|case| {
+    let judged = case_of(old).ok_or("the case's method has changed since").and_then(|case| {
         // A replay would not show what broke, such as a port that the case left disabled.
         if old.verdict == Verdict::Error {
             return Err("the case met an error");
@@ -105,29 +182,28 @@ fn judge_again(old: &CaseResult, stored: StoredTrials, profile: &Profile) -> (Se
         let result = case.run(&setup, &mut replay).result;
         if replay.strayed { Err("the new profile needs other trials") } else { Ok(result) }
     });
-    let (setup, result) = match judged {
-        Ok(new) => (
-            setup,
-            CaseResult {
-                trials: old.trials,
-                repeats: old.repeats,
-                device_seconds: old.device_seconds,
-                wall_seconds: old.wall_seconds,
-                command: with_profile(&old.command, &profile.name),
-                ..new
-            },
-        ),
-        Err(why) => {
-            let result = unjudged(old, &stored.setup.profile, profile, why);
-            (stored.setup, result)
+    match judged {
+        Ok(new) => {
+            let CaseResult { trials, repeats, device_seconds, wall_seconds, .. } = *old;
+            (
+                setup,
+                CaseResult {
+                    trials,
+                    repeats,
+                    device_seconds,
+                    wall_seconds,
+                    command: old.command.clone(),
+                    ..new
+                },
+            )
         }
-    };
-    (setup, Outcome { result, trials: stored.trials, void: stored.void })
+        Err(why) => (stored.setup.clone(), unjudged(old, &stored.setup.profile, profile, why)),
+    }
 }
 
 /// What is left of a result that cannot be judged again. Its verdict stands only under the same values.
 fn unjudged(old: &CaseResult, then: &Profile, now: &Profile, why: &str) -> CaseResult {
-    let mut result = CaseResult { evidence: Vec::new(), ..old.clone() };
+    let mut result = old.clone();
     let [before, after] =
         [then, now].map(|profile| profile.settings.iter().map(|(key, set)| (key, &set.value)));
     if old.verdict != Verdict::Error && !before.eq(after) {
@@ -136,7 +212,6 @@ fn unjudged(old: &CaseResult, then: &Profile, now: &Profile, why: &str) -> CaseR
             now.name, then.name, old.verdict, old.reason
         );
         (result.verdict, result.skip, result.advice) = (Verdict::Inconclusive, None, None);
-        result.command = with_profile(&old.command, &now.name);
         result.measurements.iter_mut().for_each(|found| (found.min, found.max) = (None, None));
     } else {
         result.notes.push(format!("This is the stored verdict: it cannot be judged again, as {why}."));
@@ -147,6 +222,7 @@ fn unjudged(old: &CaseResult, then: &Profile, now: &Profile, why: &str) -> CaseR
 /// `command`, changed to judge against the profile `name`.
 fn with_profile(command: &str, name: &str) -> String {
     let mut words = shlex::split(command).unwrap_or_default();
+    words.retain(|word| !word.starts_with("--profile="));
     if let Some(at) = words.iter().position(|word| word == "--profile") {
         words.drain(at..words.len().min(at + 2));
     }

@@ -9,10 +9,10 @@ fn traffic_has_its_class_and_its_pace_and_a_dead_path_shows() {
     let script = format!(
         r#"
         step() {{ rocecheck "$@"; echo "@ $?"; }}
-        count() {{ /bin/tc -s filter show dev $1 ingress | grep -o '[0-9]* pkt' | head -n 1; echo '@ 0'; }}
+        count() {{ tc -s filter show dev $1 ingress | grep -o '[0-9]* pkt' | head -n 1; echo '@ 0'; }}
         for port in near far; do
-          /bin/tc qdisc add dev $port ingress
-          /bin/tc filter add dev $port ingress protocol ip u32 match ip dsfield 0xa1 0xff \
+          tc qdisc add dev $port ingress
+          tc filter add dev $port ingress protocol ip u32 match ip dsfield 0xa1 0xff \
             action mirred egress mirror dev lo
         done
         step traffic near far --dscp 40 --ecn ect1 --qps 3 --size 2KiB --count 10 --format json
@@ -23,7 +23,7 @@ fn traffic_has_its_class_and_its_pace_and_a_dead_path_shows() {
         rocecheck traffic near far --count 1 --size 64 --duration 5s >/dev/null & sleep 3
         step inject cnp near {TARGET} --qp 1 --count 1
         wait
-        /bin/ip neighbour replace 192.0.2.2 lladdr 02:00:00:00:00:09 dev near
+        ip neighbour replace 192.0.2.2 lladdr 02:00:00:00:00:09 dev near
         step traffic near far --count 1 --duration 100ms
         "#
     );

@@ -1,6 +1,5 @@
 //! `inject`, as the far end of the veth pair sees it.
 
-use std::io::Write;
 use std::process::{Child, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
@@ -11,6 +10,7 @@ use rocecheck_frames::bth::Opcode;
 use rocecheck_frames::pfc::Pfc;
 use rocecheck_frames::roce::Packet;
 use rocecheck_frames::{Ecn, TrafficClass};
+use rocecheck_needs::needs;
 use rocecheck_wire::{Interface, Path, Sniffer};
 use rstest::rstest;
 use serde_json::Value;
@@ -50,6 +50,7 @@ fn start_storm() -> Child {
     child
 }
 
+#[needs(namespace)]
 #[test]
 fn a_storm_pauses_the_named_priorities_and_then_resumes_them() {
     let Some(mut far) = far_end() else { return };
@@ -63,6 +64,7 @@ fn a_storm_pauses_the_named_priorities_and_then_resumes_them() {
 }
 
 /// No host sends a frame every 640 ps.
+#[needs(namespace)]
 #[test]
 fn a_pause_that_cannot_be_held_is_inconclusive() {
     if veth::entered() {
@@ -71,6 +73,7 @@ fn a_pause_that_cannot_be_held_is_inconclusive() {
     }
 }
 
+#[needs(namespace)]
 #[rstest]
 #[case::marked("ce --psn 0x10", Opcode::WRITE_ONLY, TrafficClass::new(26, Ecn::Ce), 16)]
 #[case::notification("cnp", Opcode::CNP, TrafficClass::new(48, Ecn::Ect0), 0)]
@@ -90,6 +93,7 @@ fn packets_go_to_the_named_qp(
     assert_eq!(packet.route.destination.ip.to_string(), "192.0.2.2");
 }
 
+#[needs(namespace)]
 #[test]
 fn a_dry_run_sends_nothing() {
     if veth::entered() {
@@ -99,6 +103,7 @@ fn a_dry_run_sends_nothing() {
     }
 }
 
+#[needs(namespace)]
 #[test]
 fn an_interrupted_storm_is_released_and_reported() {
     let Some(mut far) = far_end() else { return };
@@ -111,6 +116,7 @@ fn an_interrupted_storm_is_released_and_reported() {
     assert_eq!(Pfc::parse(&last), Some(Pfc { enable: 8, quanta: [0; 8] }));
 }
 
+#[needs(namespace)]
 #[test]
 fn a_port_has_one_sender_and_a_killed_one_leaves_nothing_behind() {
     if !veth::entered() {
@@ -125,6 +131,7 @@ fn a_port_has_one_sender_and_a_killed_one_leaves_nothing_behind() {
     assert_eq!(veth::arrived(), before + 1);
 }
 
+#[needs(namespace)]
 #[test]
 fn someone_elses_traffic_needs_force() {
     if !veth::entered() {
@@ -141,6 +148,7 @@ fn someone_elses_traffic_needs_force() {
     assert_eq!((forced.unwrap().status.code(), veth::arrived()), (Some(0), 1));
 }
 
+#[needs(namespace)]
 #[test]
 fn not_even_force_sends_on_the_way_in() {
     if !veth::entered() {
@@ -153,6 +161,7 @@ fn not_even_force_sends_on_the_way_in() {
     assert_eq!(veth::arrived(), 0);
 }
 
+#[needs(namespace)]
 #[test]
 fn a_vlan_that_is_yet_to_be_made_is_guarded_as_its_parent() {
     if veth::entered() {
@@ -161,15 +170,14 @@ fn a_vlan_that_is_yet_to_be_made_is_guarded_as_its_parent() {
     }
 }
 
+#[needs(namespace, tunnel)]
 #[test]
 fn the_way_in_may_be_a_tunnel() {
     if !veth::entered() {
         return;
     }
     assert!(veth::configure("ip address add 192.0.2.1/24 dev near"));
-    if !veth::configure("ip tuntap add tun0 mode tun") {
-        return writeln!(std::io::stderr(), "skipped: no tunnel can be made here").unwrap();
-    }
+    assert!(veth::configure("ip tuntap add tun0 mode tun"));
     assert!(
         veth::configure("ip address add 198.51.100.1/24 dev tun0") && veth::configure("ip link set tun0 up")
     );
@@ -180,6 +188,33 @@ fn the_way_in_may_be_a_tunnel() {
     assert_eq!(veth::arrived(), 0);
 }
 
+/// The way to the client is the port, and only `ip` can tell.
+#[needs(namespace)]
+#[test]
+fn a_guard_that_cannot_read_refuses() {
+    if !veth::entered() {
+        return;
+    }
+    assert!(veth::configure("ip address add 192.0.2.1/24 dev near") && veth::configure("ip link set lo up"));
+    assert!(veth::configure("ip address add 198.51.100.1/32 dev lo"));
+    let broken = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink("/bin/false", broken.path().join("ip")).unwrap();
+    let inject = |connection: &str| {
+        let mut inject = rocecheck("inject pfc near --priority 3 --count 1 --force");
+        refusal(inject.env("SSH_CONNECTION", connection).env("PATH", broken.path()))
+    };
+    let said = inject("192.0.2.2 50000 198.51.100.1 22");
+    assert!(said.contains("not known whether near carries the SSH connection: `ip -j route get"), "{said}");
+    assert!(inject("garbled").contains("SSH_CONNECTION is \"garbled\""));
+
+    // In this test's own mount namespace, the port's counters vanish.
+    assert!(veth::configure("mount -t tmpfs empty /sys/class/net/near/statistics"));
+    let said = refusal(&mut rocecheck("inject pfc near --priority 3 --count 1"));
+    assert!(said.contains("not known whether others use near: its counter"), "{said}");
+    assert_eq!(veth::arrived(), 0);
+}
+
+#[needs(namespace)]
 #[test]
 fn a_port_without_link_is_refused() {
     if veth::entered() {
@@ -191,6 +226,7 @@ fn a_port_without_link_is_refused() {
 }
 
 /// The stand-in's frames reach no wire.
+#[needs(namespace)]
 #[rstest]
 #[case("", "raw-qp", 0)]
 #[case("steering", "socket", 5)]

@@ -10,6 +10,7 @@ mod veth;
 
 use std::process::Command;
 
+use rocecheck_needs::needs;
 use rstest::rstest;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_rocecheck");
@@ -36,6 +37,9 @@ const TARGET: &str = "--to 192.0.2.2 --to-mac 02:00:00:00:00:02 --from 192.0.2.1
 #[case("inject pfc lo --priority 3 --dry-run --duration inf", "is not")]
 #[case("inject pfc lo --priority 3 --dry-run --every=-1s", "from 0 to 600s")]
 #[case("inject pfc lo --priority 3 --dry-run --every 1s --count 700", "600 s is the most")]
+#[case("inject pfc lo --priority 3 --dry-run --duration 500", "500us, 500ms or 500s")]
+#[case("inject pfc lo --priority 3 --dry-run --every 40", "give the unit")]
+#[case("analyze - --storm-time 100", "100ms or 100s")]
 #[case("inject pfc lo --priority 3,8 --dry-run", "from 0 to 7")]
 #[case("inject pfc lo --priority 3 --dry-run", "give --speed or --every")]
 #[case("inject pfc 'no where' --priority 3 --dry-run", "no where")]
@@ -55,6 +59,7 @@ fn bad_input_names_its_fix(#[case] line: &str, #[case] fix: &str) {
     assert!(said.contains(fix), "{said}");
 }
 
+#[needs(namespace)]
 #[test]
 fn traffic_names_a_port_without_rdma() {
     if veth::entered() {

@@ -10,11 +10,11 @@ const SET_UP: &str = "
 for conf in all default; do
   echo 0 >/proc/sys/net/ipv4/conf/$conf/rp_filter; echo 1 >/proc/sys/net/ipv4/conf/$conf/accept_local
 done
-/bin/ip link add near address 02:00:00:00:00:01 type veth peer name far address 02:00:00:00:00:02
-/bin/ip address add 192.0.2.1/24 dev near; /bin/ip address add 192.0.2.2/24 dev far
-/bin/ip link set near up; /bin/ip link set far up
-/bin/ip neighbour add 192.0.2.2 lladdr 02:00:00:00:00:02 dev near
-/bin/ip neighbour add 192.0.2.1 lladdr 02:00:00:00:00:01 dev far
+ip link add near address 02:00:00:00:00:01 type veth peer name far address 02:00:00:00:00:02
+ip address add 192.0.2.1/24 dev near; ip address add 192.0.2.2/24 dev far
+ip link set near up; ip link set far up
+ip neighbour add 192.0.2.2 lladdr 02:00:00:00:00:02 dev near
+ip neighbour add 192.0.2.1 lladdr 02:00:00:00:00:01 dev far
 rdma link add rxe0 type rxe netdev near; rdma link add rxe1 type rxe netdev far
 sleep 3; cd /tmp";
 

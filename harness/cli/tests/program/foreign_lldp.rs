@@ -1,8 +1,5 @@
 //! The DCBX judge on frames that other implementations sent.
 
-use std::io::Write;
-use std::path::Path;
-
 use rocecheck::job::{Job, select_cases};
 use rocecheck_core::evidence::{Capture, Evidence};
 use rocecheck_core::findings::Findings;
@@ -15,6 +12,7 @@ use rocecheck_core::units::BitRate;
 use rocecheck_frames::capture::{self, Record};
 use rocecheck_model::ModelTestbed;
 use rocecheck_model::reference::{Alterations, Behaviour};
+use rocecheck_needs::needs;
 use rstest::rstest;
 
 use crate::support::project_file;
@@ -56,16 +54,12 @@ fn frames_of_lldpd(#[case] settings: &str, #[case] verdict: Verdict, #[case] wor
     assert!(found == verdict && reason.contains(words), "{found}: {reason}");
 }
 
+#[needs(shared)]
 #[rstest]
 #[case("", Verdict::Pass)]
 #[case("qos.priority = 4", Verdict::Fail)]
 fn frames_of_a_cumulus_switch(#[case] settings: &str, #[case] verdict: Verdict) {
     let public = project_file("../shared/data/captures/lldp-ieee-cumulus-sn2100.pcap");
-    if !Path::new(&public).exists() {
-        // Written directly, because the test runner hides what `eprintln!` prints in a passing test.
-        return writeln!(std::io::stderr(), "skipped: the public capture of a Cumulus switch is absent")
-            .unwrap();
-    }
     let converted = std::process::Command::new("tshark")
         .arg("-r")
         .arg(public)

@@ -3,13 +3,17 @@
 mod accuracy;
 mod blind_instruments;
 mod catalogue;
+mod comparing;
+mod damage;
 mod foreign_lldp;
 mod guest;
 mod incomplete;
+mod limits;
 mod listening;
 mod long_storms;
 mod manual;
 mod options;
+mod outputs;
 mod released;
 mod run_folder;
 mod shipped;

@@ -43,8 +43,10 @@ fn bad_input_names_the_fix_and_starts_nothing(#[case] options: &str, #[case] adv
 
 #[test]
 fn typed_escapes_do_not_reach_the_terminal() {
-    let ended = Ended::of(command("run --device").arg("\x1b[2J")).expect(2);
-    assert!(!ended.stderr.contains('\x1b'), "{:?}", ended.stderr);
+    for line in ["run --device", "run --testbed", "run --seed", "run --speed", "compare a b", ""] {
+        let said = Ended::of(command(line).arg("x\x1b[2J\u{9B}\u{202E}\ny")).expect(2).stderr;
+        assert!(!said.contains(['\x1b', '\u{9B}', '\u{202E}']) && !said.contains("\ny"), "{said:?}");
+    }
 }
 
 #[rstest]

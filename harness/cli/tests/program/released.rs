@@ -3,7 +3,6 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
 use rocecheck_core::profile::{Layer, Profile, Source, keys};
 use rocecheck_core::record::FORMAT;
@@ -21,10 +20,9 @@ fn released(name: &str) -> PathBuf {
     project_file("harness/cli/tests/released").join(name)
 }
 
-fn copy_of(run: &str) -> TempDir {
+pub fn copy_of(run: &str) -> TempDir {
     let copy = TempDir::new().unwrap();
-    let copied = Command::new("cp").arg("-rT").arg(released("runs").join(run)).arg(copy.path()).status();
-    assert!(copied.unwrap().success());
+    crate::support::copy(released("runs").join(run), &copy);
     copy
 }
 

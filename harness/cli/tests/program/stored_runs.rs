@@ -1,11 +1,10 @@
-//! Judging a stored run again, and comparing two.
+//! Judging a stored run again.
 
 use std::fs;
 
-use rocecheck_core::record::Verdict;
-use rstest::rstest;
+use rocecheck_core::record::{SkipKind, Verdict};
 
-use crate::support::{Ended, command, measurement, run};
+use crate::support::{Ended, command, measurement, run, within};
 
 const NIC: &str = "reference-nic";
 
@@ -53,16 +52,6 @@ fn an_error_that_came_after_the_trials_stays_an_error() {
 }
 
 #[test]
-fn two_runs_in_which_nothing_could_run_cannot_be_compared() {
-    let broken =
-        run("--testbed model --device reference-switch --instruments hardware xoff_thr --require xoff_thr")
-            .expect(2);
-    let ended = Ended::of(command("compare").arg(broken.path("")).arg(broken.path(""))).expect(2);
-    assert!(ended.stderr.contains("no case ran in both"), "{}", ended.stderr);
-    assert!(fs::read_to_string(broken.path("index.html")).unwrap().contains("0 of 1 case ran."));
-}
-
-#[test]
 fn the_same_profile_gives_every_case_its_old_verdict_and_numbers() {
     let first = run("--testbed model --speed 25G --fault no-headroom").expect(1);
     let second = judged_again(&first, "").expect(1);
@@ -76,47 +65,49 @@ fn the_same_profile_gives_every_case_its_old_verdict_and_numbers() {
     }
 }
 
-#[rstest]
-#[case::another_seed(
-    "cnp::",
-    "cnp:: --seed 2",
-    0,
-    "0 regressions and 0 other changes; 9 cases ran in both runs"
-)]
-#[case::moved_within_limits("cnp::", "cnp:: --set cnp_interval=53us", 0, "cnp_interval: ")]
-#[case::new_failure("cnp::", "cnp:: --fault cnp-wrong-dscp", 1, "cnp_dscp: 48 → 40")]
-#[case::mended("cnp:: --fault cnp-wrong-dscp", "cnp::", 0, "fail → pass")]
-#[case::lost_to_a_skip("roce::", "roce:: --instruments hardware", 1, "pass → skipped")]
-#[case::lost_to_a_doubt("min_interval", "min_interval --set cnp_interval=55us", 1, "pass → inconclusive")]
-#[case::left_out("cnp::", "cnp::class", 1, "pass → absent")]
-#[case::nothing_in_common("cnp::class --fault cnp-wrong-dscp", "roce::icrc", 2, "no case ran in both runs")]
-fn comparing(#[case] before: &str, #[case] after: &str, #[case] code: i32, #[case] words: &str) {
-    let runs = [before, after].map(|options| run(&format!("--testbed model {options}")));
-    let ended = Ended::of(command("compare --html page.html").args(runs.each_ref().map(|run| run.path(""))))
-        .expect(code);
-    let page = fs::read_to_string(ended.folder.path().join("page.html")).unwrap_or(ended.stderr.clone());
-    assert!((ended.stdout + &ended.stderr).contains(words) && page.contains(words), "{page}");
-}
-
 #[test]
 fn the_command_in_a_report_repeats_its_verdict_and_numbers() {
     let options =
         "--testbed model --speed 200G --seed 5 min_interval --set cnp_interval=46us --profile lossless";
     let first = run(options).expect(0);
     let second = judged_again(&first, "cnp.tolerance = '2%'").expect(1);
+    fs::remove_file(first.folder.path().join("new.toml")).unwrap();
     for (ended, code) in [(&first, 0), (&second, 1)] {
         let case = ended.case(NIC, "cnp::min_interval");
-        let again = run(case.command.strip_prefix("rocecheck run ").unwrap()).expect(code);
+        let line = case.command.replacen("rocecheck run", "run --out run", 1);
+        let alone = tempfile::tempdir().unwrap();
+        crate::support::copy(ended.path(""), &alone);
+        let again = Ended::new(command(&line).current_dir(&alone).output().unwrap(), alone).expect(code);
         assert_eq!(again.case(NIC, &case.id).measurements, case.measurements);
     }
 }
 
-#[test]
-fn a_comparison_says_how_the_devices_differ() {
-    let runs = ["100G", "200G"].map(|speed| run(&format!("--testbed model cnp::class --speed {speed}")));
-    let ended = Ended::of(command("compare --format json").args(runs.each_ref().map(|run| run.path(""))));
-    let comparison: serde_json::Value = serde_json::from_str(&ended.expect(0).stdout).unwrap();
-    let speed =
-        serde_json::json!({"device": NIC, "name": "Link speed", "before": "100 Gb/s", "after": "200 Gb/s"});
-    assert!(comparison["differences"].as_array().unwrap().contains(&speed), "{comparison}");
+#[rstest::rstest]
+#[case::a_suite("pfc.claimed = false", "pfc", "pfc::pause_follows_quanta")]
+#[case::a_part_of_one("cnp.interval = 0", "cnp", "cnp::pacing_scope")]
+fn claims_that_were_never_tested_leave_the_device_incomplete(
+    #[case] first: &str,
+    #[case] suite: &str,
+    #[case] id: &str,
+) {
+    let home = tempfile::tempdir().unwrap();
+    fs::write(home.path().join("less.toml"), format!("format = 1\n{first}")).unwrap();
+    let options = format!("--testbed model --device {NIC} cnp::class {id} --fault pause-too-short");
+    within(&home, &format!("run {options} --profile less.toml --out first")).expect(0);
+    let second =
+        Ended::of(command("report --profile lossless --out run").arg(home.path().join("first"))).expect(3);
+    let results = second.results();
+    assert_eq!(
+        (second.case(NIC, id).skip, results.devices[0].untested[0].name.as_str()),
+        (Some(SkipKind::NoEvidence), suite)
+    );
+    assert_eq!(results.judged_again.unwrap().profile, "lossless");
+    let pages = ["index.html", "summary.md", "reference-nic/report.html"]
+        .map(|name| fs::read_to_string(second.path(name)).unwrap());
+    for text in pages.iter().chain([&second.stdout]) {
+        assert!(
+            text.contains("was judged again, against the profile lossless")
+                && !text.contains("was fixed before")
+        );
+    }
 }

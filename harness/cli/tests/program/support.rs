@@ -1,5 +1,6 @@
 //! Running the program and reading what it leaves.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -69,6 +70,24 @@ impl Ended {
 
 pub fn rocecheck(line: &str) -> Ended {
     Ended::of(&mut command(line))
+}
+
+/// The program with the words of `line`, in `folder`.
+pub fn within(folder: impl AsRef<Path>, line: &str) -> Ended {
+    Ended::new(command(line).current_dir(&folder).output().unwrap(), TempDir::new().unwrap())
+}
+
+/// Copies a folder with all in it.
+pub fn copy(from: impl AsRef<Path>, to: impl AsRef<Path>) {
+    assert!(Command::new("cp").arg("-rT").args([from.as_ref(), to.as_ref()]).status().unwrap().success());
+}
+
+/// Every file under `folder`, by its path from there, with its contents.
+pub fn files(folder: impl AsRef<Path>) -> BTreeMap<String, Vec<u8>> {
+    let found =
+        Command::new("find").arg(folder.as_ref()).args(["-type", "f", "-printf", "%P\\0"]).output().unwrap();
+    let read = |name: &str| (name.to_owned(), std::fs::read(folder.as_ref().join(name)).unwrap());
+    String::from_utf8(found.stdout).unwrap().split_terminator('\0').map(read).collect()
 }
 
 /// `rocecheck run`, into the folder `run`.

@@ -2,8 +2,10 @@
 
 mod baseline;
 mod browser;
+mod glance;
 mod packages;
 mod pages;
+mod planted;
 mod readers;
 mod redaction;
 mod scripts;

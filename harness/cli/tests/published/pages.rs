@@ -36,7 +36,8 @@ fn a_browser_shows_the_reports() {
     the_checks_catch_a_broken_page(browser);
     hostile_text_stays_text(browser);
 
-    let (ended, folder) = moved_by_zip();
+    let good = run("--testbed model --speed 50G cnp::").expect(0);
+    let (ended, folder) = moved_by_zip(&good);
     let device_page = |device: &DeviceResult| folder.join(file_name(&device.name)).join("report.html");
     let devices = ended.results().devices;
     for page in
@@ -51,8 +52,8 @@ fn a_browser_shows_the_reports() {
 }
 
 /// A run that was zipped, unpacked elsewhere, and rendered and compared there.
-fn moved_by_zip() -> (Ended, PathBuf) {
-    let (ended, good) = (run(MIXED).expect(1), run("--testbed model --speed 50G cnp::").expect(0));
+fn moved_by_zip(good: &Ended) -> (Ended, PathBuf) {
+    let ended = run(MIXED).expect(1);
     let home = ended.folder.path();
     output_of(Command::new("zip").args(["-qr", "run.zip", "run", "-x", "*.html"]).current_dir(home));
     output_of(Command::new("unzip").args(["-q", "run.zip", "-d", "elsewhere"]).current_dir(home));
@@ -67,7 +68,7 @@ fn moved_by_zip() -> (Ended, PathBuf) {
     (ended, folder)
 }
 
-fn broken_links(browser: &mut Browser) -> Vec<String> {
+pub fn broken_links(browser: &mut Browser) -> Vec<String> {
     let resolves = |link: &String| {
         let (file, id) = link.split_once('#').unwrap_or((link, ""));
         let path = Path::new(file.strip_prefix("file://").unwrap_or_default());

@@ -6,6 +6,7 @@ use std::process::Command;
 use rocecheck_core::profile::BUILT_IN;
 use rocecheck_core::record::Verdict;
 use rocecheck_core::text::{file_name, printable};
+use rocecheck_needs::needs;
 use serde_json::{Value, json};
 
 use crate::support::{project_file, rocecheck, run};
@@ -61,6 +62,19 @@ fn junit_has_the_counts_of_the_json() {
     }
 }
 
+#[needs(junit_schema)]
+#[test]
+fn junit_fits_the_schema_of_the_xunit_plugin() {
+    for ended in
+        [hostile_run(), run("--testbed model --quick --instruments hardware buffer:: cnp::").expect(3)]
+    {
+        let devices = ended.results().devices;
+        let files = devices.iter().map(|device| ended.path(&file_name(&device.name)).join("junit.xml"));
+        let schema = project_file("../shared/data/schemas/junit-10.xsd");
+        output_of(Command::new("xmllint").args(["--noout", "--schema"]).arg(schema).args(files));
+    }
+}
+
 #[test]
 fn hostile_text_stays_text_in_markdown_and_in_file_names() {
     let ended = hostile_run();
@@ -68,7 +82,7 @@ fn hostile_text_stays_text_in_markdown_and_in_file_names() {
     let html =
         output_of(Command::new("cmark-gfm").arg("--unsafe").args(extensions).arg(ended.path("summary.md")));
     for tag in html.split('<').skip(1).map(|rest| rest.trim_start_matches('/').split_once('>').unwrap().0) {
-        assert!(["h2", "table", "thead", "tbody", "tr", "th", "td"].contains(&tag), "{tag}");
+        assert!(["h2", "p", "table", "thead", "tbody", "tr", "th", "td"].contains(&tag), "{tag}");
     }
     for text in HOSTILE {
         let cell = printable(text)

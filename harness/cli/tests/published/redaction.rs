@@ -5,7 +5,7 @@ use std::process::Command;
 
 use rocecheck_core::record::Run;
 
-use crate::support::{Ended, command, run};
+use crate::support::{Ended, command, files, run};
 use crate::{output_of, read, report_changed};
 
 const SECRETS: [&str; 7] = [
@@ -56,7 +56,7 @@ fn no_address_is_left_and_no_verdict_or_number_changes() {
         assert!(read(private.path("results.json")).contains(secret) && !all.contains(secret), "{secret}");
     }
     assert!(
-        ["227.0.134.0", "36.1.3.3", "Addresses are redacted", "1 failure waived"]
+        ["227.0.134.0", "36.1.3.3", "replaced by aliases", "1 failure waived"]
             .iter()
             .all(|kept| all.contains(kept))
     );
@@ -70,19 +70,45 @@ fn no_address_is_left_and_no_verdict_or_number_changes() {
 }
 
 #[test]
-fn the_evidence_stays_behind_and_nothing_is_overwritten() {
-    let private = run("--testbed model --device reference-nic cnp::class").expect(0);
-    let public = Ended::of(command("redact --out run").arg(private.path(""))).expect(0);
-    let files = output_of(
-        Command::new("find").args([".", "-type", "f", "-printf", "%f "]).current_dir(public.path("")),
-    );
-    let mut files: Vec<_> = files.split_whitespace().collect();
-    files.sort();
-    assert_eq!(files, ["index.html", "junit.xml", "report.html", "results.json", "summary.md"]);
-    assert!(!read(public.path("reference-nic/report.html")).contains("pcapng"));
+fn one_device_goes_out_with_its_captures_or_without() {
+    let private = run("--testbed model qos::class_survives_switch cnp::class").expect(0);
+    let names = |options: &str| {
+        let public =
+            Ended::of(command(&format!("redact --out run {options}")).arg(private.path(""))).expect(0);
+        let (results, all) = (public.results(), files(public.path("")));
+        let evidence =
+            results.devices.iter().flat_map(|device| &device.cases).flat_map(|case| &case.evidence);
+        assert!(evidence.eq(all.keys().filter(|name| name.ends_with(".pcapng"))));
+        all.into_keys().collect::<Vec<_>>()
+    };
+    let reports =
+        ["index.html", "reference-nic/junit.xml", "reference-nic/report.html", "results.json", "summary.md"];
+    assert_eq!(names("--device reference-nic --no-captures"), reports);
+    let mut more = names("--device reference-nic");
+    more.retain(|name| !reports.contains(&name.as_str()));
+    assert_eq!(more, ["reference-nic/evidence/cnp.class.ipv4/trial-01-tester.pcapng"]);
+}
 
-    let onto_itself = Ended::of(command("redact --out").args([private.path(""), private.path("")])).expect(2);
-    assert!(
-        onto_itself.stderr.contains("is not empty") && read(private.path("results.json")).contains("pcapng")
-    );
+/// No field is redacted by its key, so a name that is one can only be found by the search.
+#[test]
+fn a_name_that_is_left_stops_the_copy() {
+    let private = report_changed("", |run, _| {
+        run.devices[0].facts.insert("Host".into(), "gpu77".into());
+        run.devices[0].profile.refused.insert("of.gpu77".into(), "unknown".into());
+    });
+    let ended = Ended::of(command("redact --out run").arg(private.path(""))).expect(2);
+    assert!(ended.stderr.contains("results.json would still hold `gpu77`"), "{}", ended.stderr);
+    assert!(ended.stdout.is_empty() && files(ended.path("")).is_empty());
+}
+
+#[test]
+fn a_host_that_is_named_like_a_word_of_the_reports_stops_nothing() {
+    let private = report_changed("", |run, _| {
+        for (device, host) in run.devices.iter_mut().zip(["pause", "h100"]) {
+            device.facts.insert("Host".into(), host.into());
+        }
+    });
+    let public = Ended::of(command("redact --out run").arg(private.path(""))).expect(0).results();
+    let [one, other] = [0, 1].map(|device| &public.devices[device].facts["Host"]);
+    assert!(one.starts_with("[host-") && other.starts_with("[host-") && one != other, "{one}, {other}");
 }

@@ -78,3 +78,41 @@ fn nothing_but_a_person_starts_a_job_on_a_self_hosted_runner() {
     let triggers: Vec<_> = section.filter(|line| !line.is_empty() && !line.starts_with("   ")).collect();
     assert_eq!(triggers, ["  workflow_dispatch:"]);
 }
+
+#[rstest]
+#[case(0, 0)]
+#[case(1, 0)]
+#[case(2, 2)]
+fn the_job_goes_on_after_the_doctors_warnings_and_stops_on_an_error(#[case] doctor: i32, #[case] code: i32) {
+    let folder = tempfile::tempdir().unwrap();
+    // `sh doctor …` runs this file.
+    fs::write(folder.path().join("doctor"), format!("exit {doctor}")).unwrap();
+    assert_eq!(script("ci/lab check doctor kept", folder.path(), &[("ROCECHECK", "sh")]).0, code);
+}
+
+#[rstest]
+#[case("ID=ubuntu\nVERSION_ID=26.04\nID_LIKE=debian", true)]
+#[case("ID=debian", true)]
+#[case("ID=pop\nID_LIKE='ubuntu debian'", true)]
+#[case("ID=rocky\nID_LIKE='rhel centos fedora'", false)]
+fn packages_are_installed_on_any_debian_or_ubuntu(#[case] release: &str, #[case] supported: bool) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("os-release"), release).unwrap();
+    let mut bash = Command::new("bash");
+    bash.args(["-c", "apt-get() { :; }; . \"$1\"; is_supported_system", "bash"])
+        .arg(project_file("ci/setup.sh"));
+    assert_eq!(
+        bash.env("OS_RELEASE", folder.path().join("os-release")).status().unwrap().success(),
+        supported
+    );
+}
+
+#[test]
+fn every_workflow_pins_the_toolchain_that_the_project_asks_for() {
+    for entry in fs::read_dir(project_file(".github/workflows")).unwrap() {
+        assert!(
+            read(entry.unwrap().path())
+                .contains(&format!("RUSTUP_TOOLCHAIN: {}.", env!("CARGO_PKG_RUST_VERSION")))
+        );
+    }
+}

@@ -44,7 +44,7 @@ fn awkward_names_stay_text_and_the_program_is_copied_once() {
     );
     desk.write("lab.toml", &text);
     let copies = || -> Vec<_> {
-        desk.rocecheck(DOCTOR).expect(&[1]).finds("no_interface", &format!("no interface {name:?}"));
+        desk.rocecheck(DOCTOR).expect(&[2]).finds("no_interface", &format!("no interface {name:?}"));
         fs::read_dir(desk.path(name))
             .unwrap()
             .map(|copy| copy.unwrap().metadata().unwrap().modified().unwrap())
@@ -77,7 +77,7 @@ fn an_agent_that_cannot_start_is_explained(
 ) {
     let desk = lab([keys, "", ""]);
     install(&desk, tool, script);
-    desk.rocecheck(DOCTOR).expect(&[1]).finds("unreachable", words);
+    desk.rocecheck(DOCTOR).expect(&[2]).finds("unreachable", words);
 }
 
 #[rstest]
@@ -111,7 +111,7 @@ fn a_dry_run_prints_each_change_and_a_run_makes_and_undoes_it() {
 
 #[rstest]
 #[case::the_agent([&*change("it", "kill -9 $PPID"), ""].map(String::from))]
-#[case::the_controller(["", &*change("it", "kill -9 $PPID")].map(String::from))]
+#[case::the_agent_of_the_switch(["", &*change("it", "kill -9 $PPID")].map(String::from))]
 fn restore_finishes_after_a_crash(#[case] keys: [String; 2]) {
     let desk = lab(["command = []", &keys[0], &keys[1]]);
     desk.rocecheck(DOCTOR);
@@ -131,7 +131,7 @@ fn another_nic_behind_the_name_is_not_set_up() {
         change("port", "")
     );
     desk.write("lab.toml", &format!("format = 1\n[[host]]\nname = 'h'\ncommand = []\n[[port]]\n{port}"));
-    desk.rocecheck(DOCTOR).expect(&[1]).finds("other_nic", "not 02:00:00:00:00:01");
+    desk.rocecheck(DOCTOR).expect(&[2]).finds("other_nic", "not 02:00:00:00:00:01");
     assert_eq!(desk.read("log"), "");
 }
 

@@ -1,11 +1,12 @@
-//! `run --resume`, on the model.
+//! `run --resume`.
 
 use std::fs;
 
 use rocecheck_core::record::Verdict;
 use rocecheck_core::store::Store;
+use rocecheck_needs::needs;
 
-use crate::support::{Desk, case};
+use crate::support::{Desk, Ended, case};
 
 /// A run of two cases as it stands if it dies in the second.
 fn interrupted() -> Desk {
@@ -15,7 +16,10 @@ fn interrupted() -> Desk {
     let store = Store::open(&desk.path("run"));
     let mut run = store.load_run().unwrap();
     fs::remove_dir_all(desk.path("run/reference-nic/evidence/cnp.format.ipv4")).unwrap();
-    run.devices[0].cases.iter_mut().for_each(|case| case.verdict = Verdict::Error);
+    run.devices[0]
+        .cases
+        .iter_mut()
+        .for_each(|case| (case.verdict, case.evidence) = (Verdict::Error, Vec::new()));
     store.save_run(&run).unwrap();
     desk
 }
@@ -35,16 +39,67 @@ fn only_the_cases_without_a_verdict_run_again() {
 }
 
 #[test]
-fn another_profile_or_other_options_are_refused_and_nothing_is_lost() {
+fn it_goes_on_with_its_own_profile_from_any_folder_and_takes_no_other_options() {
     let desk = interrupted();
-    let stored = desk.read("run/run.json");
     assert!(desk.rocecheck("run --resume run --quick").expect(&[2]).stderr.contains("cannot be used with"));
+    let before = desk.results("run").devices.remove(0).profile;
     desk.write("mine.toml", "format = 1\npfc.tolerance = '20%'\n");
+    Ended::from(desk.command("run --resume .").current_dir(desk.path("run")).output().unwrap()).expect(&[0]);
+    assert_eq!(desk.results("run").devices[0].profile, before);
+}
+
+#[test]
+fn a_folder_that_another_run_holds_is_refused() {
+    let desk = interrupted();
+    let (stored, _held) = (desk.read("run/run.json"), Store::lock(&desk.path("run")).unwrap());
+    assert!(
+        desk.rocecheck("run --resume run").expect(&[2]).stderr.contains("is in use by another rocecheck")
+    );
+    assert_eq!(desk.read("run/run.json"), stored);
+}
+
+fn lab(host: &str, command: &str) -> String {
+    format!(
+        "format = 1\n[[host]]\nname = '{host}'\ncommand = {command}\n[[port]]\nname = 'p'\nhost = '{host}'\ninterface = 'absent0'\n"
+    )
+}
+
+#[test]
+fn it_finds_its_own_lab_and_refuses_other_hosts() {
+    let (desk, elsewhere) = (Desk::new(), Desk::new());
+    let noting = |host: &str| lab(host, &format!("['sh', '-c', 'echo {host} >> reached']"));
+    desk.write("lab.toml", &noting("first"));
+    elsewhere.write("lab.toml", &noting("second"));
+    desk.rocecheck("run --lab lab.toml --out run cnp::class").expect(&[2]);
+    let resume = |more: &str| {
+        elsewhere
+            .rocecheck(&format!("run --resume {} {more}", desk.path("run").display()))
+            .expect(&[2])
+            .stderr
+    };
+    resume("");
+    assert!(resume("--lab lab.toml").contains("the host of p was first, and is second now"));
+    fs::rename(desk.path("lab.toml"), elsewhere.path("moved.toml")).unwrap();
+    assert!(resume("").contains("lab.toml is gone; name it with --lab"));
+    resume("--lab moved.toml");
+    assert_eq!([desk.read("reached"), elsewhere.read("reached")], ["first\n".repeat(3), String::new()]);
+}
+
+#[needs(namespace)]
+#[test]
+fn another_machine_behind_the_same_name_is_refused() {
+    let desk = Desk::new();
+    desk.write(
+        "lab.toml",
+        &lab("h", r#"['unshare', '-run', 'sh', '-c', 'hostname -F name; exec "$@"', 'sh']"#),
+    );
+    desk.write("name", "one\n");
+    desk.rocecheck("run --lab lab.toml --out run cnp::class").expect(&[2]);
+    desk.write("name", "other\n");
     assert!(
         desk.rocecheck("run --resume run")
             .expect(&[2])
             .stderr
-            .contains("the profile of reference-nic has changed")
+            .contains("own name of p was one, and is other now")
     );
-    assert_eq!(desk.read("run/run.json"), stored);
 }

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::Layer;
-use super::layer::read_layer;
+use super::layer::{read_layer, write_layer};
 use crate::document::{self, FileError, Problem};
-use crate::text::{advise, decode, read_small};
+use crate::text::{advise, read_small};
 
 /// The newest version of the profile format.
 const FORMAT: u32 = 1;
@@ -88,8 +88,8 @@ impl Source {
     }
 
     /// The built-in profile `name`, or else the file of that name, as seen from `folder`.
-    pub fn load(name: &str, folder: &Path) -> Result<Self, ProfileError> {
-        let path = folder.join(name);
+    pub fn load(name: impl AsRef<Path>, folder: &Path) -> Result<Self, ProfileError> {
+        let (path, name) = (folder.join(&name), &*name.as_ref().to_string_lossy());
         let is_file = name.contains(['/', '.']) || path.is_file();
         if BUILT_IN.iter().any(|(known, _)| *known == name) || !is_file {
             return Self::built_in(name);
@@ -102,7 +102,18 @@ impl Source {
 
     /// The user's file `name`, in UTF-8 or, with a byte order mark, in UTF-16.
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self, ProfileError> {
-        Self::read(name, &decode(bytes), Some(BASE))
+        Self::read(name, &document::text(bytes), Some(BASE))
+    }
+
+    /// The name of the built-in profile, or of the file.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// For a user's file: its settings as TOML, without its comments.
+    pub fn file_text(&self) -> Option<String> {
+        let (base, _) = self.built_in.last().filter(|(base, _)| *base != self.name)?;
+        Some(format!("format = {FORMAT}\nextends = \"{base}\"\n{}", write_layer(&self.file)))
     }
 
     /// The same, with the settings that a lab file expects of one device. They lie over the device's
@@ -142,7 +153,7 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
-    use crate::profile::{keys, write_layer};
+    use crate::profile::keys;
 
     const PLAIN: &str = "format = 1\n[cnp]\ninterval = \"50us\"\n";
 
@@ -168,6 +179,7 @@ mod tests {
     #[case::bom([b"\xEF\xBB\xBF", PLAIN.as_bytes()].concat())]
     #[case::crlf(PLAIN.replace('\n', "\r\n").into_bytes())]
     #[case::utf16(format!("\u{FEFF}{PLAIN}").encode_utf16().flat_map(u16::to_le_bytes).collect())]
+    #[case::no_break_spaces(PLAIN.replace(' ', "\u{A0}").into_bytes())]
     #[case::base_units(b"format = 1\ncnp.interval = 0.00005".to_vec())]
     fn files_as_people_save_them_read_alike(#[case] bytes: Vec<u8>) {
         assert_eq!(Source::parse("p", &bytes), Source::parse("p", PLAIN.as_bytes()));
@@ -186,6 +198,7 @@ mod tests {
     )]
     #[case("format = 1\ncnp.interval = nan", "line 2: cnp.interval: NaN ns is out of range")]
     #[case("format = 1\ncnp.interval = 50us", "with quotes round a value")]
+    #[case("format = 1\ncnp.interval = “50us”", "line 2: “ is a typographic quote")]
     #[case("format = 1\nqos.priority = 8", "line 2: qos.priority: write a whole number from 0 to 7")]
     #[case(
         "format = 1\nextends = 'losless'",

@@ -7,8 +7,8 @@ mod setting;
 
 use std::sync::OnceLock;
 
-use rocecheck_core::document::FileError;
-use rocecheck_core::text::{SMALL, decode};
+use rocecheck_core::document::{self, FileError};
+use rocecheck_core::text::SMALL;
 use serde::{Deserialize, Serialize};
 
 pub use self::family::{Family, Fix, QpType, Subject, Table};
@@ -57,7 +57,7 @@ impl Knowledge {
             let problem = "the file is larger than 1 MiB, which no description of NICs needs; name another";
             return Err(FileError::new(name, "", (0, problem.into())));
         }
-        let text = decode(bytes);
+        let text = document::text(bytes);
         lay(&mut self.families, name, &text)?;
         self.files.push((name.into(), text));
         Ok(self)

@@ -30,6 +30,9 @@ pub const MAX_OUTPUT: usize = 16 << 20;
 /// The most lines in it, and the most words.
 pub const MAX_LINES: usize = 500_000;
 const MAX_WORDS: usize = 2_000_000;
+/// The most objects and lists in a file of JSON, and the most values. A snapshot of 512 ports has a fifth of that.
+const MAX_OBJECTS: usize = 1_000_000;
+const MAX_VALUES: usize = 5_000_000;
 /// The most ports in one file of output.
 pub const MAX_PORTS: usize = 1024;
 
@@ -107,6 +110,7 @@ pub fn read(name: &str, bytes: &[u8], knowledge: &Knowledge) -> Result<Node, Tex
         );
         return Err(TextError::File { file: name.into(), problem });
     }
+    check_json(name, &text)?;
     let at_line = |(line, problem)| TextError::Line { file: name.into(), line, problem };
     let mut ports = Ports::new(knowledge);
     for section in section::split(&text) {
@@ -127,6 +131,16 @@ fn check_size(name: &str, bytes: &[u8], most: usize) -> Result<(), TextError> {
     }
     let problem =
         format!("it is larger than the {} MiB that are read; split it, or filter it with grep", most >> 20);
+    Err(TextError::File { file: name.into(), problem })
+}
+
+/// Refuses a text whose JSON would take more than a gigabyte of memory, however few its bytes.
+pub fn check_json(name: &str, text: &str) -> Result<(), TextError> {
+    if text.matches(['{', '[']).nth(MAX_OBJECTS).or(text.matches(',').nth(MAX_VALUES)).is_none() {
+        return Ok(());
+    }
+    let problem =
+        format!("it has more than the {MAX_OBJECTS} objects or {MAX_VALUES} values that are read; split it");
     Err(TextError::File { file: name.into(), problem })
 }
 

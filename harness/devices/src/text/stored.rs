@@ -4,7 +4,7 @@ use rocecheck_core::text::{decode, line_of};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{MAX_BYTES, TextError, check_size};
+use super::{MAX_BYTES, TextError, check_json, check_size};
 use crate::snapshot::{FORMAT, PortState, Snapshot};
 
 /// How much of a file's start tells whether it is a snapshot.
@@ -26,6 +26,7 @@ pub fn read_snapshot(name: &str, bytes: &[u8]) -> Result<Snapshot, TextError> {
     }
     check_size(name, bytes, MAX_BYTES)?;
     let text = decode(bytes);
+    check_json(name, &text)?;
     let refuse = |problem| TextError::File { file: name.into(), problem };
     let at =
         start(&text).ok_or_else(|| refuse("it is no snapshot; make one with `rocecheck snapshot`".into()))?;

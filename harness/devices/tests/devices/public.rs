@@ -5,28 +5,23 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_devices::snapshot::Metric::{self, *};
 use rocecheck_devices::snapshot::{DcbxAgent, Neighbour, Trust};
 use rocecheck_devices::text;
+use rocecheck_needs::needs;
 use rstest::rstest;
 
 use crate::{node, port};
 
-fn path(name: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/outputs").join(name);
-    if !path.exists() {
-        // Written directly, because the test runner hides what `eprintln!` prints in a passing test.
-        let _ = writeln!(std::io::stderr(), "skipped: the public output {name} is absent");
-    }
-    path.exists().then_some(path)
+fn path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/outputs").join(name)
 }
 
-fn saved(name: &str) -> Option<String> {
-    Some(fs::read_to_string(path(name)?).unwrap())
+fn saved(name: &str) -> String {
+    fs::read_to_string(path(name)).unwrap()
 }
 
 /// A metric, its priority, what one count is worth, and the counters that add up to it.
@@ -142,6 +137,7 @@ const IONIC: &[Row] = &[
     (CrcErrors, None, 1, "frames_rx_bad_fcs"),
 ];
 
+#[needs(shared)]
 #[rstest]
 #[case("ethtool/mlx5-full.txt", MLX5)]
 #[case("ethtool/mlx5-cx5-pfc3-filtered.txt", MLX5_FILTERED)]
@@ -151,7 +147,7 @@ const IONIC: &[Row] = &[
 #[case("ethtool/ionic-full.txt", IONIC)]
 #[case("rdma/statistic-cx5-one-per-line.txt", MLX5_RDMA)]
 fn counters_get_their_metric_priority_and_unit(#[case] name: &str, #[case] rows: &[Row]) {
-    let Some(original) = saved(name) else { return };
+    let original = saved(name);
     let renumber = |(at, line): (usize, &str)| match line.trim_end().rsplit_once(' ') {
         Some((name, value)) if value.parse::<u64>().is_ok() => format!("{name} {at}\n"),
         _ => format!("{line}\n"),
@@ -172,18 +168,20 @@ fn counters_get_their_metric_priority_and_unit(#[case] name: &str, #[case] rows:
     }
 }
 
+#[needs(shared)]
 #[test]
 fn a_connectx_under_load_was_paused_for_608_microseconds() {
-    let Some(text) = saved("ethtool/mlx5-cx5-pfc3-filtered.txt") else { return };
+    let text = saved("ethtool/mlx5-cx5-pfc3-filtered.txt");
     let port = port(&text);
     let values = [PfcReceived, PausedNanos, PfcSent, PausingNanos].map(|metric| port.value(metric, Some(3)));
     assert_eq!(values, [696, 608_000, 26, 114_000].map(Some));
     assert_eq!(port.value(PfcReceived, Some(0)), None, "a priority without PFC has no such counter");
 }
 
+#[needs(shared)]
 #[test]
 fn json_of_twelve_ports_gives_each_its_own_family() {
-    let Some(text) = saved("rdma/statistic-ionic-mlx5.json") else { return };
+    let text = saved("rdma/statistic-ionic-mlx5.json");
     let marked = text.replace("\"tx_rdma_cnp_pkts\": 0", "\"tx_rdma_cnp_pkts\": 7");
     let node = node(&marked.replace("\"np_cnp_sent\": 0", "\"np_cnp_sent\": 9"));
     let sent: Vec<_> = node.ports.iter().map(|port| (port.name.clone(), port.value(CnpSent, None))).collect();
@@ -192,9 +190,10 @@ fn json_of_twelve_ports_gives_each_its_own_family() {
     assert_eq!([0, 11].map(|at| node.ports[at].readings.len()), [13, 14]);
 }
 
+#[needs(shared)]
 #[test]
 fn sysfs_as_grep_prints_it() {
-    let Some(folder) = path("rdma/sysfs/mlx5_0/ports/1/hw_counters") else { return };
+    let folder = path("rdma/sysfs/mlx5_0/ports/1/hw_counters");
     let files = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
     let lines =
         files.map(|file| format!("{}:{}\n", file.display(), fs::read_to_string(&file).unwrap().trim()));
@@ -206,14 +205,11 @@ fn sysfs_as_grep_prints_it() {
     }
 }
 
+#[needs(shared)]
 #[test]
 fn mlnx_qos_as_shipped_with_pfc_and_with_ets() {
     let files = ["default-pcp-no-pfc", "dscp-pfc3", "dscp-pfc3-ets"];
-    let [Some(shipped), Some(pfc), Some(ets)] =
-        files.map(|name| Some(port(&saved(&format!("mlnx_qos/cx5-{name}.txt"))?).qos))
-    else {
-        return;
-    };
+    let [shipped, pfc, ets] = files.map(|name| port(&saved(&format!("mlnx_qos/cx5-{name}.txt"))).qos);
     assert_eq!(
         (shipped.pfc, shipped.trust, shipped.dscp_priority.len()),
         (Some(vec![]), Some(Trust::Pcp), 0)
@@ -227,14 +223,11 @@ fn mlnx_qos_as_shipped_with_pfc_and_with_ets() {
     assert_eq!([3, 6].map(|priority| ets.lanes[&priority].strict), [Some(false), Some(true)]);
 }
 
+#[needs(shared)]
 #[test]
 fn dcb_pfc_app_and_ets() {
     let files = ["pfc-show-cx5-default", "pfc-show-cx5-prio3", "app-show-cx5-dscp-by-name", "ets-show"];
-    let [Some(off), Some(on), Some(app), Some(ets)] =
-        files.map(|name| Some(port(&saved(&format!("dcb/{name}.txt"))?).qos))
-    else {
-        return;
-    };
+    let [off, on, app, ets] = files.map(|name| port(&saved(&format!("dcb/{name}.txt"))).qos);
     assert_eq!((off.pfc, off.cable_metres, on.pfc), (Some(vec![]), None, Some(vec![3])));
     assert_eq!((app.trust, app.dscp_priority), (Some(Trust::Dscp), [(26, 3)].into()));
     let lane =
@@ -242,6 +235,7 @@ fn dcb_pfc_app_and_ets() {
     assert_eq!([lane(2), lane(3)], [(Some(2), Some(false), Some(34.0)), (Some(3), Some(true), None)]);
 }
 
+#[needs(shared)]
 #[rstest]
 #[case("cee-neighbour", Some("switch-01"), "10.0.0.150", "Te 0/13", &[2, 3, 4, 6], false)]
 #[case("cee-local-willing", None, "00:1b:21:87:ac:7d", "00:1b:21:87:ac:7d", &[], true)]
@@ -255,7 +249,7 @@ fn lldptool_in_both_dialects(
     #[case] pfc: &[u8],
     #[case] willing: bool,
 ) {
-    let Some(text) = saved(&format!("lldptool/{name}.txt")) else { return };
+    let text = saved(&format!("lldptool/{name}.txt"));
     let expected = Neighbour {
         system: system.map(String::from),
         chassis: Some(chassis.into()),
@@ -268,12 +262,11 @@ fn lldptool_in_both_dialects(
     assert_eq!((own.neighbours.len(), own.qos.pfc, own.qos.willing), (0, Some(pfc.into()), Some(willing)));
 }
 
+#[needs(shared)]
 #[test]
 fn the_rdma_tools_give_firmware_and_interfaces() {
     let files = ["show_gids-cx5", "ibv_devinfo-cx5", "ibv_devinfo-v-rxe"];
-    let [Some(gids), Some(connectx), Some(rxe)] = files.map(|name| saved(&format!("rdma/{name}.txt"))) else {
-        return;
-    };
+    let [gids, connectx, rxe] = files.map(|name| saved(&format!("rdma/{name}.txt")));
     let node = node(&(gids + &connectx));
     let ports: Vec<_> =
         node.ports.iter().map(|port| (&*port.name, &*port.facts["RDMA device"], port.up)).collect();
@@ -282,6 +275,7 @@ fn the_rdma_tools_give_firmware_and_interfaces() {
     assert_eq!((port(&rxe).name, port(&rxe).up), ("rxe0".into(), Some(true)));
 }
 
+#[needs(shared)]
 #[rstest]
 fn what_is_not_a_nics_is_left_to_others(
     #[values(
@@ -294,6 +288,6 @@ fn what_is_not_a_nics_is_left_to_others(
     )]
     name: &str,
 ) {
-    let Some(text) = saved(name) else { return };
+    let text = saved(name);
     assert!(text::read_any(name, text.as_bytes(), &Knowledge::built_in()).unwrap_err().is_unrecognised());
 }

@@ -1,23 +1,19 @@
 //! Captures made by others, against the counts of tshark 4.0. They are kept outside the project.
 
-use std::io::Write;
 use std::path::Path;
 
 use rocecheck_inspect::capture::Refusal;
+use rocecheck_needs::needs;
 use rstest::rstest;
 
 use crate::support::*;
 
-fn public(name: &str) -> Option<Vec<u8>> {
+fn public(name: &str) -> Vec<u8> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/captures").join(name);
-    let file = std::fs::read(path).ok();
-    if file.is_none() {
-        // Written directly, because the test runner hides what `eprintln!` prints in a passing test.
-        let _ = writeln!(std::io::stderr(), "skipped: the public capture {name} is absent");
-    }
-    file
+    std::fs::read(path).unwrap()
 }
 
+#[needs(shared)]
 #[rstest]
 #[case("hex-connectx4lx-cnp.pcap", [1, 1, 1, 0])]
 #[case("hex-rocev1-write-ack.pcap", [2, 0, 0, 0])]
@@ -40,7 +36,7 @@ fn public(name: &str) -> Option<Vec<u8>> {
 #[case("rxe-send-bw.pcap", [50, 20, 0, 0])]
 #[case("rxe-write-bw.pcap", [60, 20, 0, 0])]
 fn counts_as_tshark_does(#[case] name: &str, #[case] frames_roce_cnp_lldp: [u64; 4]) {
-    let Some(file) = public(name) else { return };
+    let file = public(name);
     let analysis = read(&file).unwrap();
     let totals = analysis.totals;
     assert_eq!([totals.frames, totals.roce, totals.cnp, totals.lldp], frames_roce_cnp_lldp);
@@ -50,19 +46,21 @@ fn counts_as_tshark_does(#[case] name: &str, #[case] frames_roce_cnp_lldp: [u64;
     }
 }
 
+#[needs(shared)]
 #[rstest]
 #[case("erf-ethernet-no-roce.erf", Refusal::NotACapture)]
 #[case("erf-in-pcap-native-infiniband.pcap", Refusal::NoEthernet(197))]
 fn refuses_the_rest(#[case] name: &str, #[case] refusal: Refusal) {
-    let Some(file) = public(name) else { return };
+    let file = public(name);
     assert_eq!(read(&file), Err(refusal));
 }
 
+#[needs(shared)]
 #[rstest]
 #[case("lldp-cee-and-ieee-dell-os10.pcap", "CEE", &[])]
 #[case("lldp-ieee-cumulus-sn2100.pcap", "IEEE", &[3])]
 fn reads_the_dcbx_of_real_switches(#[case] name: &str, #[case] version: &str, #[case] roce: &[u8]) {
-    let Some(file) = public(name) else { return };
+    let file = public(name);
     let analysis = read(&file).unwrap();
     let agent = analysis.dcbx.iter().find(|agent| agent.versions == [version]).unwrap();
     assert_eq!((agent.pfc.as_deref(), &agent.roce_priorities[..]), (Some(&[3][..]), roce));

@@ -1,4 +1,6 @@
 //! What must hold before anything is sent on a port: it is ours alone, and not our way in.
+//!
+//! What cannot be read is a refusal.
 
 mod disk;
 mod lock;
@@ -6,6 +8,8 @@ mod others;
 mod ssh;
 
 use std::fs;
+use std::process::Command;
+use std::time::Duration;
 
 use rocecheck_core::advice::Finding;
 use rocecheck_devices::nic::Knowledge;
@@ -24,7 +28,8 @@ pub fn claim(interface: &str, force: bool) -> Result<Lock, Finding> {
 pub(crate) fn claim_on(host: &Host, interface: &str, force: bool) -> Result<Lock, Finding> {
     refuse_ssh(host, interface)?;
     let lock = lock(host, interface)?;
-    if !force {
+    // One that a set-up has yet to make is checked once it is there.
+    if !force && host.interface(present(host, interface)).is_ok() {
         refuse_others(host, interface, true)?;
     }
     Ok(lock)
@@ -101,7 +106,11 @@ pub(crate) const CARRIES_SSH: &str = "carries_ssh";
 
 pub(crate) fn refuse_ssh(host: &Host, interface: &str) -> Result<(), Finding> {
     let ours = links(host, interface);
-    if !ssh::interfaces().iter().flat_map(|name| links(host, name)).any(|link| ours.contains(&link)) {
+    let carriers = ssh::interfaces().map_err(|cause| {
+        let message = format!("It is not known whether {interface} carries the SSH connection: {cause}.");
+        trouble("ssh_unknown", message, "Mend that; the check needs `ip` from iproute2.")
+    })?;
+    if !carriers.iter().flat_map(|name| links(host, name)).any(|link| ours.contains(&link)) {
         return Ok(());
     }
     Err(trouble(
@@ -113,19 +122,39 @@ pub(crate) fn refuse_ssh(host: &Host, interface: &str) -> Result<(), Finding> {
 
 pub(crate) fn refuse_others(host: &Host, interface: &str, traffic: bool) -> Result<(), Finding> {
     let interface = present(host, interface);
-    let Ok(found) = host.interface(interface) else {
-        return Ok(());
+    // `--force` overrides these findings, and knows them by their id.
+    let unknown = |cause: String| {
+        let message = format!("It is not known whether others use {interface}: {cause}.");
+        trouble("port_in_use", message, "Mend that, or override with --force if nobody may be disturbed.")
     };
+    let found = host.interface(interface).map_err(unknown)?;
     let fix =
         "Stop that work, or override with --force if it may be disturbed. It also blurs the measurements.";
-    let users = found.rdma.as_ref().map(|port| others::qp_owners(&port.device)).unwrap_or_default();
+    let users =
+        found.rdma.as_ref().map(|port| others::qp_owners(&port.device)).transpose().map_err(unknown)?;
+    let users: Vec<String> = users.into_iter().flatten().collect();
     if !users.is_empty() {
         return Err(trouble("port_in_use", format!("{interface} has QPs of {}.", users.join(", ")), fix));
     }
-    match traffic.then(|| others::busy_rate(host, &found)).flatten() {
+    match traffic.then(|| others::busy_rate(host, &found)).transpose().map_err(unknown)?.flatten() {
         Some(rate) => {
             Err(trouble("port_in_use", format!("{interface} carries {rate:.0} packets a second."), fix))
         }
         None => Ok(()),
+    }
+}
+
+/// What a program of iproute2 prints. The error is part of a sentence.
+fn ask(name: &str, words: &[&str]) -> Result<Vec<u8>, String> {
+    let program =
+        rocecheck_process::find_program(name).ok_or_else(|| format!("`{name}` is not installed"))?;
+    let mut command = Command::new(program);
+    command.args(words);
+    let failed = |cause: String| format!("`{name} {}` failed ({cause})", words.join(" "));
+    match rocecheck_process::output(command, Vec::new(), Duration::from_secs(30), 256 << 20) {
+        Ok(output) if output.status.success() => Ok(output.stdout),
+        Ok(output) if output.stderr.is_empty() => Err(failed(output.status.to_string())),
+        Ok(output) => Err(failed(rocecheck_process::last_lines(&output.stderr))),
+        Err(error) => Err(failed(error.to_string())),
     }
 }

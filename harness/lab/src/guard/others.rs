@@ -1,14 +1,16 @@
 //! Other people's use of a port.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::Path;
-use std::process::{self, Command};
 use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::{fs, process, thread};
 
 use rocecheck_devices::snapshot::{Metric, PortState};
 use rocecheck_host::{Host, Interface};
 use serde::Deserialize;
+
+use super::ask;
 
 /// More packets a second than LLDP, ARP and a time service explain.
 const BUSY: f64 = 200.0;
@@ -24,12 +26,12 @@ struct Qp {
     comm: String,
 }
 
-/// Whoever else has QPs on the verbs device `device`.
-pub fn qp_owners(device: &str) -> Vec<String> {
-    let listed = rocecheck_process::find_program("rdma")
-        .and_then(|rdma| Command::new(rdma).args(["-j", "resource", "show", "qp"]).output().ok())
-        .and_then(|output| owners_in(&output.stdout, device, process::id()));
-    listed.unwrap_or_else(|| openers(device)).into_iter().collect()
+/// Whoever else has QPs on the verbs device `device`. The error is part of a sentence.
+pub fn qp_owners(device: &str) -> Result<BTreeSet<String>, String> {
+    let listed = ask("rdma", &["-j", "resource", "show", "qp"]).and_then(|json| {
+        owners_in(&json, device, process::id()).ok_or("`rdma -j resource show qp` printed no list".into())
+    });
+    listed.or_else(|cause| openers(device).ok_or(cause))
 }
 
 /// The kernel keeps QPs of its own on every device. Only its connected ones serve a user, such as NVMe.
@@ -42,27 +44,35 @@ fn owners_in(json: &[u8], device: &str, us: u32) -> Option<BTreeSet<String>> {
     Some(qps.filter_map(owner).collect())
 }
 
-/// Without `rdma`: the processes that have the device open, as far as this user can see them.
-fn openers(device: &str) -> BTreeSet<String> {
-    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+/// Without `rdma`: the processes that have the device open. `None` unless every process can be looked at.
+fn openers(device: &str) -> Option<BTreeSet<String>> {
+    let entries = |folder: &Path| fs::read_dir(folder).map(Iterator::flatten);
     let serves = |node: &fs::DirEntry| {
         fs::read_to_string(node.path().join("ibdev")).is_ok_and(|name| name.trim() == device)
     };
-    let Some(node) = entries(Path::new("/sys/class/infiniband_verbs")).find(serves) else {
-        return BTreeSet::new();
-    };
+    let node = entries(Path::new("/sys/class/infiniband_verbs")).ok()?.find(serves)?;
     let node = Path::new("/dev/infiniband").join(node.file_name());
-    let opener = |entry: fs::DirEntry| {
-        let pid = entry.file_name().to_str()?.parse().ok().filter(|&pid: &u32| pid != process::id())?;
-        entries(&entry.path().join("fd"))
-            .find(|fd| fs::read_link(fd.path()).is_ok_and(|file| file == node))?;
-        Some(format!("{} (process {pid})", fs::read_to_string(entry.path().join("comm")).ok()?.trim()))
-    };
-    entries(Path::new("/proc")).filter_map(opener).collect()
+    let mut found = BTreeSet::new();
+    for entry in entries(Path::new("/proc")).ok()? {
+        let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok()) else {
+            continue;
+        };
+        let is_open = match entries(&entry.path().join("fd")) {
+            Ok(mut files) => files.any(|fd| fs::read_link(fd.path()).is_ok_and(|file| file == node)),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return None,
+            // It has ended.
+            Err(_) => false,
+        };
+        if is_open && pid != process::id() {
+            let name = fs::read_to_string(entry.path().join("comm")).unwrap_or_default();
+            found.insert(format!("{} (process {pid})", name.trim()));
+        }
+    }
+    Some(found)
 }
 
 /// The port's packets a second, if it is busy twice in a row. Once may be the tail of our own last trial.
-pub fn busy_rate(host: &Host, interface: &Interface) -> Option<f64> {
+pub fn busy_rate(host: &Host, interface: &Interface) -> Result<Option<f64>, String> {
     let driver = interface.rdma.as_ref().map_or(&interface.driver, |port| &port.driver);
     let wait = Duration::from_secs_f64((host.knowledge().family(driver).counter_age * 1.2).clamp(0.2, 5.0));
     let packets = || {
@@ -73,16 +83,19 @@ pub fn busy_rate(host: &Host, interface: &Interface) -> Option<f64> {
         };
         let both = [(Metric::RxPackets, "rx_packets"), (Metric::TxPackets, "tx_packets")];
         both.into_iter()
-            .filter_map(|(metric, name)| state.value(metric, None).or_else(|| from_kernel(name)))
-            .sum::<u64>()
+            .map(|(metric, name)| {
+                let count = state.value(metric, None).or_else(|| from_kernel(name));
+                count.ok_or_else(|| format!("its counter {name} cannot be read"))
+            })
+            .sum::<Result<u64, String>>()
     };
     let sample = || {
-        let (before, start) = (packets(), Instant::now());
+        let (before, start) = (packets()?, Instant::now());
         thread::sleep(wait);
-        Some(packets().saturating_sub(before) as f64 / start.elapsed().as_secs_f64())
-            .filter(|rate| *rate > BUSY)
+        let rate = packets()?.saturating_sub(before) as f64 / start.elapsed().as_secs_f64();
+        Ok((rate > BUSY).then_some(rate))
     };
-    sample().and_then(|_| sample())
+    sample().and_then(|first| first.map_or(Ok(None), |_| sample()))
 }
 
 #[cfg(test)]

@@ -1,44 +1,57 @@
 //! Which interfaces carry the SSH connection that this process runs in.
 
 use std::net::IpAddr;
-use std::process::{self, Command};
-use std::{env, fs, iter};
+use std::{env, fs, iter, process};
 
 use nix::ifaddrs::getifaddrs;
 use serde_json::Value;
 
+use super::ask;
+
 /// The interface that has the server's address, and the one that leads to the client. Where a tunnel's
 /// own packets go is not known, so for one of those the interfaces of the default routes count too.
-pub fn interfaces() -> Vec<String> {
-    let Some([client, server]) = connection() else {
-        return Vec::new();
+///
+/// The error says what could not be read, as part of a sentence.
+pub fn interfaces() -> Result<Vec<String>, String> {
+    let Some(connection) = connection().filter(|connection| !connection.trim().is_empty()) else {
+        return Ok(Vec::new());
     };
-    let has_address = getifaddrs().into_iter().flatten().filter(|interface| {
+    let [client, server] = addresses(&connection)
+        .ok_or_else(|| format!("SSH_CONNECTION is {connection:?}, and not two addresses with their ports"))?;
+    let all = getifaddrs().map_err(|error| format!("the addresses cannot be listed ({error})"))?;
+    let has_address = all.filter(|interface| {
         interface.address.is_some_and(|address| {
             address.as_sockaddr_in().is_some_and(|found| server == found.ip())
                 || address.as_sockaddr_in6().is_some_and(|found| server == found.ip())
         })
     });
     let mut names: Vec<_> = has_address.map(|interface| interface.interface_name).collect();
-    names.extend(routed_through(&["route", "get", &client.to_string(), "from", &server.to_string()]));
+    let (client, server) = (client.to_string(), server.to_string());
+    let route = ["route", "get", &client, "from", &server];
+    names.extend(routed_through(&route).or_else(|_| match names.first() {
+        // A VRF and a link-local address have routes only through their own interface.
+        Some(name) => routed_through(&[&route[..], &["oif", name]].concat()),
+        // The connection ends in another network namespace, if `ip` works at all.
+        None => ask("ip", &["-j", "link", "show", "lo"]).map(|_| Vec::new()),
+    })?);
     if names.iter().any(|name| is_tunnel(name)) {
-        names.extend(
-            ["-4", "-6"].iter().flat_map(|family| routed_through(&[family, "route", "show", "default"])),
-        );
+        for family in ["-4", "-6"] {
+            names.extend(routed_through(&[family, "route", "show", "default"])?);
+        }
     }
-    names
+    Ok(names)
 }
 
 /// Whether it is neither Ethernet, nor InfiniBand, nor the loopback, by its number in `linux/if_arp.h`.
 fn is_tunnel(name: &str) -> bool {
     let kind = fs::read_to_string(format!("/sys/class/net/{name}/type"));
-    kind.is_ok_and(|kind| !["1", "32", "772"].contains(&kind.trim()))
+    !kind.is_ok_and(|kind| ["1", "32", "772"].contains(&kind.trim()))
 }
 
 /// sudo clears the variable, so it is also looked for in the processes above this one.
-fn connection() -> Option<[IpAddr; 2]> {
+fn connection() -> Option<String> {
     if let Ok(connection) = env::var("SSH_CONNECTION") {
-        return addresses(&connection);
+        return Some(connection);
     }
     let parent = |pid: &u32| {
         let status = fs::read(format!("/proc/{pid}/status")).ok()?;
@@ -49,7 +62,10 @@ fn connection() -> Option<[IpAddr; 2]> {
     iter::successors(Some(process::id()), parent).find_map(|pid| {
         let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
         let mut variables = environment.split(|&byte| byte == 0);
-        addresses(str::from_utf8(variables.find_map(|entry| entry.strip_prefix(b"SSH_CONNECTION="))?).ok()?)
+        Some(
+            String::from_utf8_lossy(variables.find_map(|entry| entry.strip_prefix(b"SSH_CONNECTION="))?)
+                .into(),
+        )
     })
 }
 
@@ -61,13 +77,12 @@ fn addresses(connection: &str) -> Option<[IpAddr; 2]> {
 }
 
 /// The interfaces of the routes that `ip` shows for `words`.
-fn routed_through(words: &[&str]) -> Vec<String> {
-    let ask = |ip| Command::new(ip).arg("-j").args(words).output().ok();
-    let output = rocecheck_process::find_program("ip").and_then(ask).map(|output| output.stdout);
-    let routes: Vec<Value> = serde_json::from_slice(&output.unwrap_or_default()).unwrap_or_default();
+fn routed_through(words: &[&str]) -> Result<Vec<String>, String> {
+    let routes: Vec<Value> = serde_json::from_slice(&ask("ip", &[&["-j"], words].concat())?)
+        .map_err(|error| format!("`ip -j` printed no JSON ({error})"))?;
     let hops =
         routes.iter().flat_map(|route| route["nexthops"].as_array().into_iter().flatten().chain([route]));
-    hops.filter_map(|hop| Some(hop["dev"].as_str()?.into())).collect()
+    Ok(hops.filter_map(|hop| Some(hop["dev"].as_str()?.into())).collect())
 }
 
 #[cfg(test)]

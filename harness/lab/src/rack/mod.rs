@@ -4,6 +4,7 @@ mod bench;
 mod clock;
 mod conduct;
 mod describe;
+mod identity;
 mod instruments;
 mod member;
 mod proof;
@@ -82,7 +83,7 @@ impl Rack {
             // Another run may be using it.
             let ours = on_it.iter().any(|(_, member)| member.troubles.is_empty())
                 && !on_it.iter().any(|(_, member)| member.is_held_by_others());
-            Switch::reach(&file, switch, matches!(intent, Intent::Use { .. }), ours)
+            Switch::reach(&file, switch, matches!(intent, Intent::Use { .. }), ours, &cancel)
         });
         side_by_side(file.ports.iter().zip(&mut members), |(port, member)| member.survey(port, intent));
 
@@ -198,7 +199,7 @@ fn named_profiles(file: &LabFile, given: Option<Source>) -> Result<BTreeMap<Stri
     let ports = file.ports.iter().map(|port| (&port.name, &port.judged));
     let named = |(name, judged): (&String, &Judged)| {
         let from_file = judged.profile.as_ref().map(|(profile, line)| {
-            Source::load(profile, file.folder())
+            Source::load(profile, &file.folder)
                 .map_err(|error| format!("{}, line {line}: {error}", file.name))
         });
         Some(given.clone().map(Ok).or(from_file)?.map(|source| (name.clone(), source)))

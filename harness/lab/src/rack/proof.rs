@@ -56,11 +56,20 @@ impl Rack {
         Some(check(&setup, bench::open(self, device).as_mut()))
     }
 
-    fn proof_of(&self, tester: &str) -> Option<Proof> {
+    /// What `tester` is seen to get onto the wire, and for PFC and for packets why that could not be tried.
+    fn proof_of(&self, tester: &str) -> Option<(Proof, [Option<String>; 2])> {
+        fn split<T>(checked: Option<Result<T, Stop>>) -> (Option<T>, Option<String>) {
+            match checked {
+                Some(Ok(found)) => (Some(found), None),
+                Some(Err(Stop::Error(why) | Stop::Inconclusive(why) | Stop::Fail(why))) => (None, Some(why)),
+                Some(Err(Stop::Skip(skip))) => (None, Some(skip.reason)),
+                None => (None, None),
+            }
+        }
         let instruments = &self.lab.port(tester)?.instruments;
-        let pfc = (instruments.pauses == PauseSource::Host)
-            .then(|| self.check(tester, true, checks::pfc_arrives)?.ok())
-            .flatten();
+        let injects = instruments.pauses == PauseSource::Host;
+        let (pfc, pfc_untried) =
+            split(injects.then(|| self.check(tester, true, checks::pfc_arrives)).flatten());
         let partner = self.partner(tester).filter(|_| self.file.switch_of(tester).is_none());
         let would_notice = |name: &str| {
             self.lab.port(name).is_some_and(|port| port.instruments.sight == Sight::Wire)
@@ -70,11 +79,12 @@ impl Rack {
                     .is_some_and(|nic| nic.device.counters.contains(&Counter::PfcReceived))
         };
         let missed = pfc == Some(None) && partner.is_some_and(would_notice);
-        let echo = (!instruments.phantoms.is_empty()).then(|| self.check(tester, false, checks::echo)?.ok());
-        let executed = echo.flatten().filter(|echo| echo.executed);
+        let echo = (!instruments.phantoms.is_empty()).then(|| self.check(tester, false, checks::echo));
+        let (echo, packets_untried) = split(echo.flatten());
+        let executed = echo.filter(|echo| echo.executed);
         let packets =
             executed.map(|_| format!("A NIC carried out a crafted write from {tester} before the run."));
-        Some(Proof { pfc: pfc.flatten(), packets, missed })
+        Some((Proof { pfc: pfc.flatten(), packets, missed }, [pfc_untried, packets_untried]))
     }
 
     /// Tries the injector of each tester in `pairs` of a device and its tester, with the shortest
@@ -87,20 +97,22 @@ impl Rack {
                 .filter_map(|tester| Some((tester.to_string(), self.proof_of(tester)?)))
                 .collect::<Vec<_>>()
         });
-        for (tester, proof) in proofs.into_iter().flatten() {
+        for (tester, (proof, untried)) in proofs.into_iter().flatten() {
             let Some(port) = self.lab.ports.iter_mut().find(|port| port.name == tester) else {
                 continue;
             };
             let unseen =
                 if port.instruments.injection_attested { "The lab file attests them." } else { "Unproven." };
+            let [pfc_unseen, packets_unseen] = untried
+                .map(|why| why.map_or(unseen.into(), |why| format!("{unseen} The check broke off: {why}")));
             let pfc = match port.instruments.pauses {
-                PauseSource::Host => proof.pfc.clone().unwrap_or(unseen.into()),
+                PauseSource::Host => proof.pfc.clone().unwrap_or(pfc_unseen),
                 PauseSource::Command => {
                     "From the lab's `pause_command`. Their times are the command's, not the frames'.".into()
                 }
                 PauseSource::Nothing => "It sends none.".into(),
             };
-            let packets = proof.packets.clone().unwrap_or(unseen.into());
+            let packets = proof.packets.clone().unwrap_or(packets_unseen);
             for device in self
                 .lab
                 .devices

@@ -1,14 +1,19 @@
 //! One switch of the lab file: the lab's own commands for it, and what its adapter read.
 
 use std::path::{self, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use rocecheck_core::advice::Finding;
+use rocecheck_core::way::Way;
+use rocecheck_devices::nic::Knowledge;
 use rocecheck_devices::snapshot::Node;
-use rocecheck_labfile::{Change, LabFile};
+use rocecheck_labfile::{Change, Host, LabFile};
 use rocecheck_switches::Adapter;
+use rocecheck_testbed::CancellationToken;
 
-use crate::guard::Lock;
-use crate::journal::Journal;
+use crate::messages::Order;
+use crate::resident::SwitchChange;
+use crate::session::Session;
 use crate::trouble;
 
 pub struct Switch {
@@ -18,17 +23,24 @@ pub struct Switch {
     /// Whether it is as the lab file wants it, so that traffic may go through.
     pub is_set_up: bool,
     pub trouble: Option<Finding>,
-    changed: Option<(Journal, Lock)>,
+    /// The agent that made its change. Dropping it undoes that.
+    agent: Option<Mutex<Session>>,
 }
 
 impl Switch {
     /// Reads the switch. Before that, to `use_it`, it runs the lab's set-up, provided that its ports are `ours`.
-    pub fn reach(file: &LabFile, spec: &rocecheck_labfile::Switch, use_it: bool, ours: bool) -> Self {
+    pub fn reach(
+        file: &LabFile,
+        spec: &rocecheck_labfile::Switch,
+        use_it: bool,
+        ours: bool,
+        cancel: &CancellationToken,
+    ) -> Self {
         let name = spec.name.clone();
         let adapter = spec.access.clone().map(|access| Adapter::new(&name, access));
-        let mut switch = Self { name, adapter, node: None, is_set_up: true, trouble: None, changed: None };
+        let mut switch = Self { name, adapter, node: None, is_set_up: true, trouble: None, agent: None };
         if let Some(change) = spec.change.as_ref().filter(|_| use_it) {
-            switch.trouble = switch.set_up(file, change, ours).err();
+            switch.trouble = switch.set_up(file, change, ours, cancel).err();
             switch.is_set_up = switch.trouble.is_none();
         }
         let ports: Vec<String> = file.faced_by(&spec.name).into_iter().map(|(_, own)| own).collect();
@@ -55,60 +67,42 @@ impl Switch {
         switch
     }
 
-    fn set_up(&mut self, file: &LabFile, change: &Change, ours: bool) -> Result<(), Finding> {
+    fn set_up(
+        &mut self,
+        file: &LabFile,
+        change: &Change,
+        ours: bool,
+        cancel: &CancellationToken,
+    ) -> Result<(), Finding> {
         let name = &self.name;
         if !ours {
             let message = format!("{name} was not set up, since its hosts are not free for this run.");
             return Err(trouble("setup_failed", message, "See what is wrong with their ports."));
         }
-        let (journal, lock) = hold(file, name)?;
-        let (journal, _) = self.changed.insert((journal.finished(name)?, lock));
-        journal.make(change, Some(&folder(file))).map_err(|problem| {
-            trouble(
-                "setup_failed",
-                format!("For {name}, {problem}."),
-                "Correct `setup` in the lab file, or what it reports.",
-            )
-        })
+        let here = Host::new("this machine", Way::Command(Vec::new()));
+        let mut agent = Session::start(&here, &Knowledge::built_in(), cancel)?;
+        let made = agent.order(Order::ChangeSwitch {
+            name: name.clone(),
+            folder: folder(file).into(),
+            change: change.clone(),
+        });
+        self.agent = Some(agent.into());
+        made
     }
 
     pub fn release(&mut self) -> Result<(), Finding> {
-        self.changed.take().map_or(Ok(()), |(journal, _lock)| finish(journal, &self.name).map(drop))
-    }
-}
-
-impl Drop for Switch {
-    fn drop(&mut self) {
-        // What fails stays in the journal.
-        let _ = self.release();
+        let agent = self.agent.take().map(|agent| agent.into_inner().unwrap_or_else(PoisonError::into_inner));
+        agent.map_or(Ok(()), |mut agent| agent.order(Order::Release))
     }
 }
 
 /// Where the lab's commands for switches run: beside the lab file.
 pub fn folder(file: &LabFile) -> PathBuf {
-    let folder = file.folder().join(".");
+    let folder = file.folder.join(".");
     folder.canonicalize().or_else(|_| path::absolute(&folder)).unwrap_or(folder)
-}
-
-/// Locks the journal that this machine keeps for the switch `name`.
-fn hold(file: &LabFile, name: &str) -> Result<(Journal, Lock), Finding> {
-    let subject = format!(
-        "switch-{:08x}",
-        crc32fast::hash(&[folder(file).as_os_str().as_encoded_bytes(), b"/", name.as_bytes()].concat())
-    );
-    let mut lock = Lock::default();
-    lock.take(std::slice::from_ref(&subject)).map_err(|holder| {
-        trouble("port_locked", format!("{name} is locked by {holder}."), "Wait until that run has ended.")
-    })?;
-    Ok((Journal::of(name, &subject)?, lock))
-}
-
-fn finish(mut journal: Journal, name: &str) -> Result<Vec<String>, Finding> {
-    journal.undo().map_err(|problem| crate::resident::not_undone(name, &problem))
 }
 
 /// Undoes what a dead run left on the switch `name`, and says what that was.
 pub fn undo(file: &LabFile, name: &str) -> Result<Vec<String>, Finding> {
-    let (journal, _lock) = hold(file, name)?;
-    finish(journal, name)
+    SwitchChange::hold(name, &folder(file))?.undo()
 }

@@ -23,6 +23,8 @@ pub struct Claim {
     equipped: Option<Equipped>,
     lock: Lock,
     force: bool,
+    /// Whether the interface was there to be checked for other users.
+    existed: bool,
 }
 
 struct Equipped {
@@ -43,7 +45,14 @@ impl Claim {
         let mut journal = survey::unfinished(&interface)?;
         // All that it can still hold is a pause.
         journal.undo().map_err(|problem| not_undone(&interface, &problem))?;
-        Ok(Self { interface, journal, equipped: None, lock, force })
+        Ok(Self {
+            existed: host.interface(&interface).is_ok(),
+            interface,
+            journal,
+            equipped: None,
+            lock,
+            force,
+        })
     }
 
     pub fn interface(&self) -> &str {
@@ -59,7 +68,7 @@ impl Claim {
     pub fn equip(&mut self, equipment: Equipment, host: &Host, stream: &Stream) -> Result<(), Finding> {
         // The set-up may have made the interface, or moved it.
         guard::refuse_ssh(host, &self.interface)?;
-        if guard::widen(&mut self.lock, host, &self.interface)? && !self.force {
+        if (guard::widen(&mut self.lock, host, &self.interface)? || !self.existed) && !self.force {
             guard::refuse_others(host, &self.interface, true)?;
         }
         let agent = Agent::new().map_err(|error| {

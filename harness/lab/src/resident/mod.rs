@@ -7,6 +7,7 @@ mod outside;
 mod rig;
 mod sentinel;
 mod stream;
+mod switch;
 
 use std::io;
 
@@ -17,8 +18,9 @@ use rocecheck_host::Host;
 use rocecheck_testbed::CancellationToken;
 
 use self::claim::Claim;
-pub(crate) use self::claim::not_undone;
+use self::claim::not_undone;
 use self::stream::Stream;
+pub(crate) use self::switch::SwitchChange;
 use crate::journal::Journal;
 use crate::messages::{Answer, Json, Order};
 use crate::{guard, survey, trouble};
@@ -30,7 +32,7 @@ pub fn serve(cancel: CancellationToken) -> io::Result<()> {
         let _ = setrlimit(Resource::RLIMIT_MEMLOCK, hard, hard);
     }
     let stream = Stream::open(cancel)?;
-    let mut resident = Resident { host: Host::new(Knowledge::built_in()), claim: None };
+    let mut resident = Resident { host: Host::new(Knowledge::built_in()), claim: None, switch: None };
     while let Some(order) = stream.next() {
         if let Some(answer) =
             resident.obey(order, &stream).unwrap_or_else(|refusal| Some(Answer::Refused(refusal)))
@@ -44,6 +46,7 @@ pub fn serve(cancel: CancellationToken) -> io::Result<()> {
 struct Resident {
     host: Host,
     claim: Option<Claim>,
+    switch: Option<SwitchChange>,
 }
 
 impl Resident {
@@ -86,12 +89,17 @@ impl Resident {
             Order::CheckAlone { traffic } => {
                 guard::refuse_others(host, self.claim.as_ref().ok_or_else(unclaimed)?.interface(), traffic)?;
             }
+            Order::ChangeSwitch { name, folder, change } => {
+                let switch = SwitchChange::hold(&name, folder.as_ref())?.finished()?;
+                self.switch.insert(switch).make(&change, folder.as_ref())?;
+            }
             Order::Release => self.release()?,
         }
         Ok(Some(Answer::Done))
     }
 
     fn release(&mut self) -> Result<(), Finding> {
-        self.claim.take().map_or(Ok(()), Claim::release)
+        self.claim.take().map_or(Ok(()), Claim::release)?;
+        self.switch.take().map_or(Ok(()), |switch| switch.undo().map(drop))
     }
 }

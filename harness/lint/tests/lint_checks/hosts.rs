@@ -1,6 +1,7 @@
 //! The output of a host's tools, by itself and against a switch.
 
 use rocecheck_lint::{Input, files};
+use rocecheck_needs::needs;
 use rstest::rstest;
 
 use crate::support::{HOST, SWITCH, edited, lint, public, replaced, told};
@@ -90,6 +91,7 @@ fn lldp_shows_the_peers_pfc_and_a_second_agent() {
     assert_eq!(told(&lint(&[&firmware, &lldptool(1, "3")])), "warning two-lldp-agents");
 }
 
+#[needs(shared)]
 #[rstest]
 #[case(&["mlnx_qos/cx5-dscp-pfc3-ets.txt", "dcb/pfc-show-cx5-prio3.txt", "dcb/app-show-cx5-dscp-by-name.txt"], "")]
 #[case(&["mlnx_qos/cx5-default-pcp-no-pfc.txt"], "warning pfc-off")]
@@ -98,7 +100,7 @@ fn lldp_shows_the_peers_pfc_and_a_second_agent() {
 // NVIDIA's hosts use DSCP 26 and SONiC DSCP 3.
 #[case(&["mlnx_qos/cx5-dscp-pfc3.txt", "sonic/qos-arista7050cx3-dualtor.json"], "error dscp-mismatch, info cnp-not-strict, info pfc-mismatch, info pfc-mismatch")]
 fn the_public_outputs_give_these(#[case] names: &[&str], #[case] expected: &str) {
-    let Some(texts) = names.iter().map(|name| public(name)).collect::<Option<Vec<_>>>() else { return };
+    let texts: Vec<_> = names.iter().map(|name| public(name)).collect();
     assert_eq!(told(&lint(&texts.iter().map(String::as_str).collect::<Vec<_>>())), expected);
 }
 

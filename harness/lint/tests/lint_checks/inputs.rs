@@ -136,3 +136,16 @@ proptest! {
         prop_assert_eq!(outcome(flat.to_string().as_bytes()), outcome(Value::from(nested).to_string().as_bytes()));
     }
 }
+
+#[test]
+fn json_that_would_fill_the_memory_is_refused() {
+    for (start, item) in [
+        (r#"{"PORT":{},"X":["#, r#"{"a":0},"#),
+        (r#"{"PORT":{},"X":["#, "0,0,0,0,0,"),
+        (r#"{"format":1,"nodes":["#, "{},"),
+    ] {
+        let json = format!("{start}{}0]}}", item.repeat(1_000_001));
+        let refusal = rocecheck_lint::Input::read("big.json", json.as_bytes()).err().unwrap();
+        assert!(refusal.contains("1000000 objects or 5000000 values"), "{refusal}");
+    }
+}

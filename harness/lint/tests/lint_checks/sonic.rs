@@ -1,5 +1,6 @@
 //! A switch's `config_db.json`.
 
+use rocecheck_needs::needs;
 use rstest::rstest;
 
 use crate::support::{SWITCH, edited, lint, public, told};
@@ -84,6 +85,7 @@ fn an_excerpt_is_judged_on_what_it_holds(#[case] json: &str, #[case] expected: &
     assert_eq!(told(&lint(&[json])), expected);
 }
 
+#[needs(shared)]
 #[rstest]
 #[case("buffer-arista7050cx3-dualtor", "")]
 #[case("buffers-mellanox2410-dynamic", "")]
@@ -92,22 +94,21 @@ fn an_excerpt_is_judged_on_what_it_holds(#[case] json: &str, #[case] expected: &
 #[case("config_db-old-bracket-references", "warning no-watchdog, info cnp-not-strict, info xoff-shrinks")]
 #[case("config_db-mock-flat-keys", "warning no-lossless-buffer, warning pfc-off, warning pfc-off")]
 fn the_public_configurations_have_no_error(#[case] name: &str, #[case] expected: &str) {
-    let Some(json) = public(&format!("sonic/{name}.json")) else { return };
+    let json = public(&format!("sonic/{name}.json"));
     assert_eq!(told(&lint(&[&json])), expected);
 }
 
+#[needs(shared)]
 #[test]
 fn the_two_parts_of_one_public_configuration_have_no_error_together() {
-    let [Some(qos), Some(buffers)] =
-        ["qos", "buffer"].map(|part| public(&format!("sonic/{part}-arista7050cx3-dualtor.json")))
-    else {
-        return;
-    };
+    let [qos, buffers] =
+        ["qos", "buffer"].map(|part| public(&format!("sonic/{part}-arista7050cx3-dualtor.json")));
     let whole =
         format!("{},{}", qos.trim().strip_suffix('}').unwrap(), buffers.trim().strip_prefix('{').unwrap());
     assert_eq!(told(&lint(&[&whole])), "info cnp-not-strict");
 }
 
+#[needs(shared)]
 #[rstest]
 #[case("qos-mellanox4600c-c64", "PORT_QOS_MAP/Ethernet0/pfc_enable=", "pfc-off")]
 #[case("qos-arista7050cx3-dualtor", "WRED_PROFILE/AZURE_LOSSLESS/wred_green_enable", "ecn-not-enabled")]
@@ -124,7 +125,7 @@ fn the_two_parts_of_one_public_configuration_have_no_error_together() {
     "headroom-small"
 )]
 fn a_mistake_in_a_public_configuration_is_an_error(#[case] name: &str, #[case] edit: &str, #[case] id: &str) {
-    let Some(json) = public(&format!("sonic/{name}.json")) else { return };
+    let json = public(&format!("sonic/{name}.json"));
     let told = told(&lint(&[&edited(&json, &[edit])]));
     assert!(told.starts_with(&format!("error {id}")), "{told}");
 }

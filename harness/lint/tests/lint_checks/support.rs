@@ -1,6 +1,5 @@
 //! Sound configurations, and ways to spoil them.
 
-use std::io::Write;
 use std::path::Path;
 
 use rocecheck_core::advice::Finding;
@@ -71,9 +70,7 @@ pub fn told(findings: &[Finding]) -> String {
 }
 
 /// A public file. They are kept outside the project.
-pub fn public(name: &str) -> Option<String> {
+pub fn public(name: &str) -> String {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/outputs").join(name);
-    // Written directly, because the test runner hides what `eprintln!` prints in a passing test.
-    let skipped = |_: &_| drop(writeln!(std::io::stderr(), "skipped: the public file {name} is absent"));
-    std::fs::read_to_string(path).inspect_err(skipped).ok()
+    std::fs::read_to_string(path).unwrap()
 }

@@ -17,7 +17,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::server::{Server, login};
-use crate::support::{PASSWORD, Replies, password_file, read, shell, skip};
+use crate::support::{PASSWORD, Replies, password_file, read, shell};
 
 fn at(system: System, url: &str) -> Access {
     let secret = Some(Secret::Env("LEAF_PASSWORD".into()));
@@ -122,7 +122,7 @@ fn a_redirect_is_not_followed() {
 
 /// Makes `own`, which signs itself and names no host, as a switch's does; `ca`; and `good` and `other`,
 /// which `ca` signs for loopback and for another host.
-fn certificates() -> Option<TempDir> {
+fn certificates() -> TempDir {
     let script = "set -e
         new() { name=$1; shift; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
             -subj /CN=$name -keyout $name.key -out $name.pem \"$@\"; }
@@ -130,12 +130,13 @@ fn certificates() -> Option<TempDir> {
         new own; new ca; signed good IP:127.0.0.1; signed other DNS:other.invalid";
     let folder = TempDir::new().unwrap();
     let made = Command::new("sh").args(["-c", script]).current_dir(&folder).output().unwrap();
-    if made.status.success() { Some(folder) } else { skip("OpenSSL 3 is not installed") }
+    assert!(made.status.success(), "OpenSSL 3 is needed; ci/test installs it");
+    folder
 }
 
 #[test]
 fn a_certificate_is_trusted_only_if_the_user_vouches_for_it_or_opts_out() {
-    let Some(folder) = certificates() else { return };
+    let folder = certificates();
     let file = |name: &str, ending| folder.path().join(format!("{name}.{ending}"));
     let cases = [
         ("own", None, true, Some("is not signed by a trusted authority")),

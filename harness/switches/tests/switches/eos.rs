@@ -2,6 +2,7 @@
 
 use rocecheck_core::units::BitRate;
 use rocecheck_devices::snapshot::{Metric, Node, Optics, Qos, Trust, Watchdog};
+use rocecheck_needs::needs;
 use rocecheck_switches::{Adapter, System};
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -94,11 +95,12 @@ fn counters_go_under_the_priority_of_their_queue() {
     );
 }
 
+#[needs(shared)]
 #[test]
 fn the_public_replies_are_understood() {
     let files =
         ["eos/show-priority-flow-control-counters.json", "eos/show-qos-interfaces-ecn-counters-queue.json"];
-    let [Some(pauses), Some(marks)] = files.map(public) else { return };
+    let [pauses, marks] = files.map(public);
     let result = |text: &str| json!({"result": [serde_json::from_str::<Value>(text).unwrap()]});
     let interfaces =
         json!({"Ethernet3/1/1": {}, "Ethernet3/2/1": {}, "Ethernet10/3/1": {}, "Ethernet10/28/1": {}});

@@ -1,14 +1,14 @@
 //! Linux, against programs that replay, and against the real tools in a network namespace.
 
 use std::path::Path;
-use std::process::Command;
 
 use rocecheck_core::units::BitRate;
 use rocecheck_core::way::Way;
 use rocecheck_devices::snapshot::Metric;
+use rocecheck_needs::needs;
 use rocecheck_switches::{Access, System};
 
-use crate::support::{Programs, Replies, names, neighbour, read, shell, skip};
+use crate::support::{Programs, Replies, names, neighbour, read, shell};
 
 #[test]
 fn only_commands_that_show_are_run_and_their_output_is_understood() {
@@ -43,6 +43,7 @@ fn only_commands_that_show_are_run_and_their_output_is_understood() {
     assert_eq!(port.optics.as_ref().unwrap().rx_power, [-6.02]);
 }
 
+#[needs(namespace)]
 #[test]
 fn the_real_tools_read_a_port_with_an_awkward_name() {
     const NAME: &str = "-a'$(b);\"";
@@ -51,11 +52,6 @@ fn the_real_tools_read_a_port_with_an_awkward_name() {
         exec "$@""#;
     let Way::Command(inner) = shell(setup, Path::new(NAME)) else { unreachable!() };
     let way = Way::Command(["unshare", "-rnm"].map(String::from).into_iter().chain(inner).collect());
-    let probe = way.command(&["true"]);
-    if !Command::new(&probe[0]).args(&probe[1..]).output().is_ok_and(|output| output.status.success()) {
-        skip::<()>("this user cannot make a network namespace");
-        return;
-    }
     let node = read(&Access { way: Some(way), ..Access::new(System::Linux) }, &[NAME]).unwrap();
     let port = node.port(NAME).unwrap();
     assert_eq!((port.mtu, port.speed, port.mac.unwrap().0[4]), (Some(9000), Some(BitRate::gbps(10)), 1));

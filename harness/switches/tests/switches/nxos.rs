@@ -2,6 +2,7 @@
 
 use rocecheck_core::units::BitRate;
 use rocecheck_devices::snapshot::{Metric, Node, Optics, Trust, Watchdog};
+use rocecheck_needs::needs;
 use rocecheck_switches::System;
 use serde_json::json;
 
@@ -95,9 +96,10 @@ fn a_command_with_nothing_to_show_is_no_problem() {
     assert_eq!(node.ports[0].qos.watchdog.as_ref().unwrap().detection, None);
 }
 
+#[needs(shared)]
 #[test]
 fn without_a_structure_the_public_table_is_read() {
-    let Some(table) = public("nxos/show-interface-priority-flow-control.txt") else { return };
+    let table = public("nxos/show-interface-priority-flow-control.txt");
     // The one row with counts is for a kind of port that only a fabric interconnect has.
     let table = json!({"result": {"msg": table.replace("Br-Ethernet1/17/1", "Ethernet1/10")}});
     let node =

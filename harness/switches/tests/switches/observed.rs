@@ -16,6 +16,7 @@ use rocecheck_core::testbed::{Bench, Broken, Testbed};
 use rocecheck_core::units::BitRate;
 use rocecheck_model::ModelTestbed;
 use rocecheck_model::reference::{Alterations, Behaviour};
+use rocecheck_needs::needs;
 use rocecheck_switches::{Adapter, Observed};
 
 use crate::redis::{CONFIG_DB, COUNTERS_DB, Redis};
@@ -64,12 +65,8 @@ enum Switch {
 }
 
 /// Runs the case on a switch that has had `storms` before, which it has not yet polled.
-fn run(
-    faults: &[&str],
-    switch: Switch,
-    storms: u64,
-) -> Option<(Outcome, Vec<Duration>, BTreeMap<String, String>)> {
-    let mut redis = Redis::with_example()?;
+fn run(faults: &[&str], switch: Switch, storms: u64) -> (Outcome, Vec<Duration>, BTreeMap<String, String>) {
+    let mut redis = Redis::with_example();
     redis.set(COUNTERS_DB, "COUNTERS_QUEUE_NAME_MAP", &[("Ethernet4:3", "oid:0x3")]);
     redis.set(
         COUNTERS_DB,
@@ -108,40 +105,45 @@ fn run(
         .waiting_with(wait);
     let (outcome, facts) = (case.run(&setup, &mut observed), observed.facts());
     drop(observed);
-    Some((outcome, waits, facts))
+    (outcome, waits, facts)
 }
 
+#[needs(redis)]
 #[test]
 fn a_healthy_switch_passes_whether_or_not_it_has_had_a_storm_before() {
     for storms in [0, 5] {
-        let Some((outcome, waits, facts)) = run(&[], Switch::Polls, storms) else { return };
+        let (outcome, waits, facts) = run(&[], Switch::Polls, storms);
         assert_eq!(outcome.result.verdict, Verdict::Pass, "{}", outcome.result.reason);
         assert_eq!((waits, facts.len()), (vec![Duration::from_secs(10); 2], 0));
     }
 }
 
+#[needs(redis)]
 #[test]
 fn a_switch_that_does_not_count_its_drops_fails() {
-    let Some((outcome, ..)) = run(&["watchdog-drops-uncounted"], Switch::Polls, 0) else { return };
+    let (outcome, ..) = run(&["watchdog-drops-uncounted"], Switch::Polls, 0);
     assert_eq!(outcome.result.verdict, Verdict::Fail);
     assert!(outcome.result.reason.contains("watchdog drops"), "{}", outcome.result.reason);
 }
 
+#[needs(redis)]
 #[test]
 fn counters_that_never_reach_the_database_do_not_pass() {
-    let Some((outcome, ..)) = run(&[], Switch::NeverPolls, 0) else { return };
+    let (outcome, ..) = run(&[], Switch::NeverPolls, 0);
     assert_eq!(outcome.result.verdict, Verdict::Fail);
 }
 
+#[needs(redis)]
 #[test]
 fn counters_that_cannot_be_read_are_missing_and_not_zero() {
-    let Some((outcome, _, facts)) = run(&[], Switch::DiesInTheTrial, 0) else { return };
+    let (outcome, _, facts) = run(&[], Switch::DiesInTheTrial, 0);
     assert_eq!(outcome.result.verdict, Verdict::Inconclusive, "{}", outcome.result.reason);
     assert!(facts["Counters missed"].contains("Redis wants a password"));
 }
 
+#[needs(redis)]
 #[test]
 fn an_interrupted_wait_sends_nothing() {
-    let Some((outcome, ..)) = run(&[], Switch::IsInterrupted, 0) else { return };
+    let (outcome, ..) = run(&[], Switch::IsInterrupted, 0);
     assert_eq!((outcome.result.verdict, outcome.result.trials), (Verdict::Error, 0));
 }

@@ -11,7 +11,7 @@ use rocecheck_switches::{Access, System};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{shell, skip};
+use crate::support::shell;
 
 pub const APPL_DB: &str = "0";
 pub const COUNTERS_DB: &str = "2";
@@ -26,7 +26,7 @@ pub struct Redis {
 }
 
 impl Redis {
-    pub fn start() -> Option<Self> {
+    pub fn start() -> Self {
         // Another program may take the port first. Redis then exits, before it opens its socket.
         for _ in 0..10 {
             let folder = TempDir::new().unwrap();
@@ -42,12 +42,10 @@ impl Redis {
                 "--unixsocket",
                 "socket",
             ]);
-            let Ok(mut child) = command.current_dir(&folder).stdout(Stdio::null()).spawn() else {
-                return skip("redis-server is not installed");
-            };
+            let mut child = command.current_dir(&folder).stdout(Stdio::null()).spawn().unwrap();
             while child.try_wait().unwrap().is_none() {
                 if let Ok(admin) = UnixStream::connect(folder.path().join("socket")) {
-                    return Some(Self { child, port, admin: BufReader::new(admin), folder });
+                    return Self { child, port, admin: BufReader::new(admin), folder };
                 }
                 std::thread::sleep(Duration::from_millis(5));
             }
@@ -56,11 +54,11 @@ impl Redis {
     }
 
     /// The same, with the manual's example as its configuration.
-    pub fn with_example() -> Option<Self> {
-        let mut redis = Self::start()?;
+    pub fn with_example() -> Self {
+        let mut redis = Self::start();
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/examples/config_db.json");
         redis.load(CONFIG_DB, &std::fs::read_to_string(path).unwrap());
-        Some(redis)
+        redis
     }
 
     pub fn call(&mut self, words: &[&str]) -> String {

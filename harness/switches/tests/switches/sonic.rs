@@ -4,19 +4,20 @@ use std::fs;
 
 use rocecheck_core::units::BitRate;
 use rocecheck_devices::snapshot::{Buffer, Metric, Node, Optics, Trust, Watchdog};
+use rocecheck_needs::needs;
 use rocecheck_switches::{Access, config_db};
 use rstest::rstest;
 
 use crate::redis::{APPL_DB, CONFIG_DB, COUNTERS_DB, Redis, STATE_DB};
 use crate::support::{PASSWORD, names, neighbour, password_file, public, read};
 
-fn with_public_tables() -> Option<Redis> {
+fn with_public_tables() -> Redis {
     let (configuration, counters) =
-        (public("sonic/config_db-mock-flat-keys.json")?, public("sonic/counters_db.json")?);
-    let mut redis = Redis::start()?;
+        (public("sonic/config_db-mock-flat-keys.json"), public("sonic/counters_db.json"));
+    let mut redis = Redis::start();
     redis.load(CONFIG_DB, &configuration);
     redis.load(COUNTERS_DB, &counters);
-    Some(redis)
+    redis
 }
 
 /// The rows of one of SONiC's printed tables that are about a port.
@@ -28,15 +29,13 @@ fn rows(table: &str) -> Vec<Vec<&str>> {
         .collect()
 }
 
+#[needs(shared, redis)]
 #[rstest]
 #[case::url(Redis::by_url)]
 #[case::client(Redis::by_client)]
 fn the_counters_are_those_that_sonics_own_tools_print(#[case] access: fn(&Redis) -> Access) {
-    let (Some(redis), Some(pauses), Some(storms)) =
-        (with_public_tables(), public("sonic/show-pfc-counters.txt"), public("sonic/show-pfcwd-stats.txt"))
-    else {
-        return;
-    };
+    let (redis, pauses, storms) =
+        (with_public_tables(), public("sonic/show-pfc-counters.txt"), public("sonic/show-pfcwd-stats.txt"));
     let node = read(&access(&redis), &[]).unwrap();
     assert_eq!(
         (node.ports.len(), &names(&node)[2..4], node.counter_age),
@@ -75,13 +74,10 @@ fn the_counters_are_those_that_sonics_own_tools_print(#[case] access: fn(&Redis)
     );
 }
 
+#[needs(shared, redis)]
 #[test]
 fn a_database_and_its_file_give_the_same_settings() {
-    let (Some(json), Some(mut redis)) =
-        (public("sonic/config_db-old-bracket-references.json"), Redis::start())
-    else {
-        return;
-    };
+    let (json, mut redis) = (public("sonic/config_db-old-bracket-references.json"), Redis::start());
     redis.load(CONFIG_DB, &json);
     let node = read(&redis.by_url(), &[]).unwrap();
     assert_eq!(node.ports, config_db("leaf", &serde_json::from_str(&json).unwrap()).unwrap().unwrap().ports);
@@ -105,8 +101,8 @@ fn a_database_and_its_file_give_the_same_settings() {
     );
 }
 
-fn with_state() -> Option<Redis> {
-    let mut redis = Redis::with_example()?;
+fn with_state() -> Redis {
+    let mut redis = Redis::with_example();
     redis.set(APPL_DB, "PORT_TABLE:Ethernet0", &[("oper_status", "up")]);
     let heard = [
         ("lldp_rem_sys_name", "höst \"a\",\\\n1"),
@@ -125,9 +121,10 @@ fn with_state() -> Option<Redis> {
     redis.set(COUNTERS_DB, "COUNTERS:oid:0x1", &[("SAI_PORT_STAT_PFC_3_RX_PAUSE_DURATION_US", "40")]);
     let queue = [("SAI_QUEUE_STAT_PACKETS", "9"), ("PFC_WD_QUEUE_STATS_DEADLOCK_DETECTED", "0")];
     redis.set(COUNTERS_DB, "COUNTERS:oid:0x2\"\nFLUSHALL\n\"", &queue);
-    Some(redis)
+    redis
 }
 
+#[needs(redis)]
 #[rstest]
 #[case::url(Redis::by_url, None)]
 #[case::client(Redis::by_client, Some("202405.1"))]
@@ -135,7 +132,7 @@ fn the_state_is_read_with_three_commands_that_only_read(
     #[case] access: fn(&Redis) -> Access,
     #[case] release: Option<&str>,
 ) {
-    let Some(mut redis) = with_state() else { return };
+    let mut redis = with_state();
     redis.call(&["CONFIG", "RESETSTAT"]);
     let node = read(&access(&redis), &["Ethernet0", "Ethernet 4\nFLUSHALL"]).unwrap();
     let stats = redis.call(&["INFO", "commandstats"]);
@@ -173,9 +170,10 @@ fn the_state_is_read_with_three_commands_that_only_read(
     assert_eq!(port.qos.watchdog, Some(watchdog));
 }
 
+#[needs(redis)]
 #[test]
 fn counters_that_are_not_polled_are_missing() {
-    let Some(mut redis) = with_state() else { return };
+    let mut redis = with_state();
     let packets = |node: &Node| (node.ports[0].value(Metric::TxPackets, Some(3)), node.counter_age);
     redis.set(CONFIG_DB, "FLEX_COUNTER_TABLE|QUEUE", &[("POLL_INTERVAL", "3000")]);
     assert_eq!(packets(&read(&redis.by_url(), &[]).unwrap()), (Some(9), 3.0));
@@ -186,9 +184,10 @@ fn counters_that_are_not_polled_are_missing() {
     assert!(node.problems[0].ends_with("run `counterpoll queue enable`"), "{:?}", node.problems);
 }
 
+#[needs(redis)]
 #[test]
 fn the_buffers_in_force_replace_the_configured_ones() {
-    let Some(mut redis) = Redis::with_example() else { return };
+    let mut redis = Redis::with_example();
     redis.set(APPL_DB, "BUFFER_PG_TABLE:Ethernet0:3-4", &[("profile", "[BUFFER_PROFILE_TABLE:worked_out]")]);
     redis.set(APPL_DB, "BUFFER_PROFILE_TABLE:worked_out", &[("xoff", "70000"), ("static_th", "300000")]);
     let node = read(&redis.by_url(), &[]).unwrap();
@@ -201,11 +200,12 @@ fn the_buffers_in_force_replace_the_configured_ones() {
     );
 }
 
+#[needs(redis)]
 #[rstest]
 #[case::url(Redis::by_url)]
 #[case::client(Redis::by_client)]
 fn a_password_logs_in_and_is_on_no_command_line(#[case] access: fn(&Redis) -> Access) {
-    let Some(mut redis) = Redis::with_example() else { return };
+    let mut redis = Redis::with_example();
     redis.call(&["CONFIG", "SET", "requirepass", PASSWORD]);
     let with =
         |password| read(&Access { secret: password_file(&redis.folder, password), ..access(&redis) }, &[]);
@@ -222,8 +222,9 @@ fn a_password_logs_in_and_is_on_no_command_line(#[case] access: fn(&Redis) -> Ac
     );
 }
 
+#[needs(redis)]
 #[test]
 fn an_empty_database_is_no_switch() {
-    let Some(redis) = Redis::start() else { return };
+    let redis = Redis::start();
     assert!(read(&redis.by_url(), &[]).unwrap_err().0.contains("it lists no port"));
 }

@@ -1,7 +1,6 @@
 //! Replies, public data and passwords for the tests.
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 
 use rocecheck_core::way::Way;
@@ -89,14 +88,8 @@ pub fn neighbour(system: Option<&str>, chassis: &str, port: &str) -> Neighbour {
     }
 }
 
-/// Written directly, because the test runner hides what `eprintln!` prints in a passing test.
-pub fn skip<T>(reason: &str) -> Option<T> {
-    let _ = writeln!(std::io::stderr(), "skipped: {reason}");
-    None
-}
-
 /// A public file. They are kept outside the project.
-pub fn public(name: &str) -> Option<String> {
+pub fn public(name: &str) -> String {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/outputs").join(name);
-    fs::read_to_string(path).ok().or_else(|| skip(&format!("the public file {name} is absent")))
+    fs::read_to_string(path).unwrap()
 }

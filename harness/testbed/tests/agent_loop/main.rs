@@ -11,6 +11,7 @@ use std::alloc::System;
 use bare::PORT;
 use rdma_shim::BINDINGS;
 use rocecheck_core::evidence::Evidence;
+use rocecheck_core::findings::Stop;
 use rocecheck_core::lab::Sight;
 use rocecheck_core::ledger::EXACT_BYTES;
 use rocecheck_core::plan::{Action, Plan, Tap};
@@ -19,6 +20,7 @@ use rocecheck_core::trials::Trials;
 use rocecheck_core::units::Time;
 use rocecheck_frames::Priority;
 use rocecheck_frames::pfc::Pfc;
+use rocecheck_needs::needs;
 use rocecheck_wire::SpareCore;
 use rstest::rstest;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
@@ -61,6 +63,7 @@ fn a_hundred_times_the_completions_take_no_more_allocations() {
 }
 
 /// The stand-in shows a sniffer what is sent by raw-packet QP, and the veth pair shows a socket the rest.
+#[needs(namespace)]
 #[rstest]
 #[case::offloaded("", Sight::Wire, "raw-packet QP")]
 #[case::not_wanted("", Sight::Host, "packet socket")]
@@ -89,6 +92,7 @@ fn a_hold_and_its_capture_take_one_path(#[case] lacks: &str, #[case] sight: Sigh
     assert_eq!(*release, (true, Some(pause(0))));
 }
 
+#[needs(namespace)]
 #[rstest]
 #[case::burst(100, "raw-packet QP")]
 #[case::flood(u32::MAX, "packet socket")]
@@ -102,6 +106,7 @@ fn a_sniffer_is_spared_a_flood(#[case] count: u32, #[case] path: &str) {
 }
 
 /// The stand-in stamps a message as it is posted. Its clock is a tenth off here, to outweigh any stall.
+#[needs(namespace)]
 #[rstest]
 fn a_drifting_clock_is_corrected_and_never_early(#[values("ppm=100000", "ppm=-100000")] drift: &str) {
     if !veth::entered_with(|again| stand_in::load(again, BINDINGS, drift).env("STAND_IN_NETDEV", veth::NEAR))
@@ -155,5 +160,5 @@ fn times_beyond_the_bound_are_binned_and_none_is_lost() {
     // A judge would take the exact times for all there are.
     evidence.flows.iter_mut().for_each(|flow| (flow.posted, flow.completed) = Default::default());
     let stop = Trials::new(&mut Replay(evidence)).run(&plan).map(drop).unwrap_err();
-    assert!(format!("{stop:?}").contains("too many messages"), "{stop:?}");
+    assert!(matches!(&stop, Stop::Skip(skip) if skip.reason.contains("too many messages")), "{stop:?}");
 }

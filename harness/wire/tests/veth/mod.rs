@@ -36,7 +36,7 @@ pub fn again() -> Option<Command> {
     allowed.then_some(command)
 }
 
-/// Whether the calling test has the veth pair. If not, it has just passed in a process that has, or is skipped.
+/// Whether the calling test has the veth pair. If not, it has just passed in a process that has.
 pub fn entered() -> bool {
     entered_with(|again| again)
 }
@@ -46,15 +46,11 @@ pub fn entered_with(change: impl FnOnce(&mut Command) -> &mut Command) -> bool {
     if env::var_os(MARK).is_some() {
         return true;
     }
-    let Some(mut again) = again() else {
-        eprintln!("skipped: this user may not make a network namespace");
-        return false;
-    };
+    let mut again = again().expect("this user may not make a network namespace");
     change(again.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]));
     let output = again.output().unwrap();
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success() && said.contains("1 passed"), "{}\n{said}", output.status);
-    said.lines().filter(|line| line.starts_with("skipped")).for_each(|line| eprintln!("{line}"));
     false
 }
 

@@ -21,6 +21,8 @@ pub fn bare(id: &str, verdict: Verdict, reason: &str) -> CaseResult {
         measurements: Vec::new(),
         notes: Vec::new(),
         plots: Vec::new(),
+        error: None,
+        checksums: Default::default(),
         evidence: Vec::new(),
         trials: 1,
         repeats: 0,

@@ -29,6 +29,9 @@ pub fn run_of(devices: Vec<DeviceResult>) -> Run {
         seed: 7,
         command: "rocecheck run --testbed model --speed 100G --seed 7".into(),
         filters: Vec::new(),
+        selectable: 0,
+        judged_again: None,
+        launch: Default::default(),
         devices,
     }
 }

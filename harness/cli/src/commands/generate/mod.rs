@@ -4,13 +4,13 @@ mod baseline;
 mod redact;
 mod schema;
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
 
 use crate::arguments::{Arguments, Format};
+use crate::files::{Kind, Output};
 use crate::{Failure, output};
 
 /// The commands that write files for other programs and other people.
@@ -18,7 +18,7 @@ use crate::{Failure, output};
 pub enum Command {
     /// Print a profile for a fleet, from the run of a known-good device.
     Baseline(baseline::Baseline),
-    /// Write a run's reports for publication, with addresses redacted and captures left out.
+    /// Write a run's reports and captures for a vendor or the public, with aliases for names and addresses.
     Redact(redact::Redact),
     /// Write the man pages, shell completions or a JSON Schema.
     #[command(subcommand)]
@@ -58,11 +58,11 @@ pub fn run(command: &Command, format: Format) -> Result<u8, Failure> {
 
 fn generate(product: &Product) -> Result<(), Failure> {
     match product {
-        Product::Man { out } => fs::create_dir_all(out)
-            .and_then(|()| clap_mangen::generate_to(Arguments::command(), out))
-            .map_err(|error| {
-                Failure(format!("cannot write to {}: {error}; name another folder", out.display()))
-            }),
+        Product::Man { out } => {
+            let mut command = Arguments::command().disable_help_subcommand(true);
+            command.build();
+            man_pages(&command, out)
+        }
         Product::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Arguments::command(), "rocecheck", &mut script);
@@ -70,4 +70,12 @@ fn generate(product: &Product) -> Result<(), Failure> {
         }
         Product::Schema { document } => output::print_json(&schema::of(*document)),
     }
+}
+
+fn man_pages(command: &clap::Command, folder: &Path) -> Result<(), Failure> {
+    let (page, mut text) = (clap_mangen::Man::new(command.clone()), Vec::new());
+    page.render(&mut text)?;
+    Output::new("--out", &folder.join(page.get_filename()), Kind::ManPage, &[])?
+        .write(&String::from_utf8_lossy(&text))?;
+    command.get_subcommands().filter(|sub| !sub.is_hide_set()).try_for_each(|sub| man_pages(sub, folder))
 }

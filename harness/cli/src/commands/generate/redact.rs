@@ -1,14 +1,16 @@
 //! `redact`: reports that may leave the lab.
 
-use std::fs;
 use std::path::PathBuf;
 
 use clap::Args;
-use rocecheck_core::store::{Store, StoreError};
+use rocecheck_core::store::Store;
+use rocecheck_core::text::printable;
+use rocecheck_labfile::LabFile;
+use rocecheck_reports::{Redacted, Redaction};
 
-use crate::Failure;
-use crate::arguments::Format;
-use crate::publish::{PublishOptions, Publisher};
+use crate::arguments::{Format, Run};
+use crate::publish::{self, PublishOptions, Publisher};
+use crate::{Failure, job, output};
 
 /// The options of `redact`.
 #[derive(Clone, Debug, Args)]
@@ -18,7 +20,13 @@ pub struct Redact {
     /// The folder for the redacted reports, absent or empty.
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// Also hide this word, in capitals or not, such as a short host name; may be repeated.
+    /// Take only this device, such as one vendor's; may be repeated.
+    #[arg(long = "device", value_name = "NAME")]
+    pub devices: Vec<String>,
+    /// Leave the captures out.
+    #[arg(long)]
+    pub no_captures: bool,
+    /// Also hide this word, in capitals or not, such as a project's name; may be repeated.
     #[arg(long = "hide", value_name = "WORD")]
     pub hidden: Vec<String>,
     /// What shapes the reports.
@@ -30,12 +38,23 @@ pub struct Redact {
 pub fn redact(options: &Redact, format: Format) -> Result<u8, Failure> {
     let store = Store::open(&options.run);
     let mut run = store.load_run()?;
+    job::check_devices(run.devices.iter().map(|device| device.name.as_str()), &options.devices)?;
     // First, as a waiver names a device by its true name, and its reason may hold an address.
-    Publisher::for_stored(&options.publish, &store)?.waive(&mut run);
-    if fs::read_dir(&options.out).is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(StoreError::Occupied(options.out.clone()).into());
+    Publisher::for_stored(&options.publish, &store, &run)?.waive(&mut run);
+    if run.launch.lab.is_none() {
+        // The first release recorded nothing of its lab file, which may still be there.
+        let file = Run::of_stored(&run).and_then(|then| LabFile::load(&then.lab?).ok());
+        run.launch.identifiers.extend(file.iter().flat_map(LabFile::identifiers));
     }
-    let mut run = rocecheck_reports::redact(&run, &options.hidden)?;
-    Publisher::new(&PublishOptions::default())?.render(&mut run, &options.out, format)?;
+    let redaction =
+        Redaction { devices: &options.devices, hidden: &options.hidden, captures: !options.no_captures };
+    let out = Store::create(&options.out)?;
+    let Redacted { run, aliases } = out.all_or_nothing(|| redaction.write(run, &store, out.folder()))?;
+    publish::print(&run, format)?;
+    publish::point_to(&run, &options.out);
+    if !aliases.is_empty() {
+        output::tell("\nThe aliases, which the copy does not hold:");
+    }
+    aliases.iter().for_each(|(name, alias)| output::tell(&printable(&format!("  {alias} is {name}"))));
     Ok(0)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use rocecheck_core::advice::{Finding, tally};
+use rocecheck_core::advice::{Finding, Severity, tally};
 use rocecheck_core::record::{Skip, SkipKind};
 use rocecheck_core::testbed::Testbed;
 use rocecheck_lab::{Intent, Rack};
@@ -16,8 +16,14 @@ use crate::arguments::Format;
 use crate::job::{self, Item, Job};
 use crate::{Failure, output, signals};
 
+const EXIT_CODES: &str = "Exit codes, the first that applies:
+  2  bad input, or an error among the findings
+  1  a warning among the findings
+  0  the lab is ready";
+
 /// The options of `doctor`.
 #[derive(Debug, Args)]
+#[command(after_help = EXIT_CODES)]
 pub struct Doctor {
     /// The lab file.
     #[arg(long, value_name = "FILE")]
@@ -44,7 +50,8 @@ struct Locked<'a> {
 
 pub fn doctor(options: &Doctor, format: Format) -> Result<u8, Failure> {
     let (file, cancel) = (LabFile::load(&options.lab)?, signals::cancellation()?);
-    let rack = Rack::connect(file, Intent::Use { force: options.force }, None, cancel).map_err(Failure)?;
+    let rack =
+        Rack::connect(file, Intent::Use { force: options.force }, None, cancel.clone()).map_err(Failure)?;
     let cases = job::select_cases(&[], false)?;
     let jobs: Vec<Job> = rack
         .lab()
@@ -61,7 +68,8 @@ pub fn doctor(options: &Doctor, format: Format) -> Result<u8, Failure> {
         Format::Text => output::print(&text(&findings, &devices))?,
         Format::Json => output::print_json(&json!({"findings": findings, "devices": devices}))?,
     }
-    Ok(findings.iter().any(Finding::is_problem).into())
+    let has = |severity: Severity| severity.count(&findings) > 0;
+    Ok(if has(Severity::Error) || cancel.is_cancelled() { 2 } else { has(Severity::Warning).into() })
 }
 
 fn coverage(job: &Job) -> Coverage<'_> {

@@ -1,11 +1,10 @@
 //! `init`.
 
-use std::fs::{self, File};
-use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
 use rocecheck_core::advice::Finding;
+use rocecheck_core::file;
 use rocecheck_core::text::printable;
 use rocecheck_core::way::shell_line;
 use rocecheck_devices::nic::Knowledge;
@@ -52,10 +51,7 @@ pub fn init(options: &Init, format: Format) -> Result<u8, Failure> {
     let Draft { text, findings } = draft(&hosts, &Knowledge::built_in(), &cancel);
     let text = text.filter(|_| !cancel.is_cancelled());
     if let Some(text) = &text {
-        let mut file = File::create_new(&options.out).map_err(|error| unwritten(&error))?;
-        // Half a file would only be in the way.
-        file.write_all(text.as_bytes())
-            .inspect_err(|_| drop(fs::remove_file(&options.out)))
+        file::create(&options.out, |file| file.write_all(text.as_bytes()))
             .map_err(|error| unwritten(&error))?;
     }
     match format {

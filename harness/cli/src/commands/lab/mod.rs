@@ -66,7 +66,7 @@ pub fn run(command: &Command, format: Format) -> Result<u8, Failure> {
         Command::Init(options) => init::init(options, format),
         Command::Doctor(options) => doctor::doctor(options, format),
         Command::Restore { lab } => restore(&LabFile::load(lab)?, format),
-        Command::Agent => Ok(rocecheck_lab::resident::serve(signals::cancellation()?).map(|()| 0)?),
+        Command::Agent => Ok(rocecheck_lab::resident::serve(signals::cancellation_of_agent()?).map(|()| 0)?),
         Command::ReferenceNic(ReferenceNic { interface, wire, speed, faults, settings }) => {
             let alterations =
                 Alterations { faults: faults.clone(), settings: settings.clone(), ..Alterations::default() };

@@ -9,7 +9,7 @@ use rocecheck_inspect::counters::delta::{self, Basis, PortDelta};
 pub(super) type Rates = BTreeMap<Metric, f64>;
 
 /// What one port did lately.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct PortRates {
     pub(super) node: String,
     /// The port as it was last read, without its counters.

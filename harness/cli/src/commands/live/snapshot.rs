@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use rocecheck_core::text::printable;
@@ -11,7 +12,8 @@ use rocecheck_reports::{Terminal, table};
 use super::source::{Subjects, problems};
 use super::view::{self, UNKNOWN};
 use crate::arguments::Format;
-use crate::{Failure, files, output};
+use crate::files::{Kind, Output};
+use crate::{Failure, output};
 
 /// The arguments of `snapshot`.
 #[derive(Debug, Args)]
@@ -26,10 +28,15 @@ pub struct Arguments {
 }
 
 pub(super) fn snapshot(arguments: &Arguments, format: Format) -> Result<u8, Failure> {
-    let mut source = arguments.subjects.open()?;
-    let snapshot = source.first()?;
-    if let Some(path) = &arguments.out {
-        files::replace("--out", path, &(serde_json::to_string_pretty(&snapshot)? + "\n"))?;
+    let out = arguments
+        .out
+        .as_deref()
+        .map(|path| Output::new("--out", path, Kind::Snapshot, &arguments.subjects.inputs()));
+    let (out, mut source) = (out.transpose()?, arguments.subjects.open()?);
+    // Each host and switch has a timeout of its own.
+    let snapshot = source.first(Duration::MAX)?;
+    if let Some(out) = out {
+        out.write(&(serde_json::to_string_pretty(&snapshot)? + "\n"))?;
     }
     let piped = arguments.out.is_none() && !io::stdout().is_terminal();
     let as_json = piped || matches!(format, Format::Json);
@@ -44,7 +51,7 @@ pub(super) fn snapshot(arguments: &Arguments, format: Format) -> Result<u8, Fail
     if !as_json && arguments.out.is_none() {
         output::tell("Nothing was saved. For `diagnose` and `lint`, add --out FILE.");
     }
-    Ok(u8::from(!source.is_whole(&snapshot)))
+    Ok(u8::from(!snapshot.nodes.iter().all(|node| source.is_whole(node))))
 }
 
 fn summary(snapshot: &Snapshot, terminal: Terminal) -> String {

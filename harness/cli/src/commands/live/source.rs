@@ -1,17 +1,18 @@
 //! What is read: this host, other hosts, or a lab.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use rocecheck_devices::nic::Knowledge;
-use rocecheck_devices::snapshot::{FORMAT, Snapshot};
+use rocecheck_devices::snapshot::{FORMAT, Node, Snapshot};
 use rocecheck_host::Host;
-use rocecheck_lab::Observer;
+use rocecheck_lab::{Observation, Observer};
 use rocecheck_labfile::LabFile;
 
-use crate::Failure;
 use crate::hosts::HostOptions;
+use crate::{Failure, signals};
 
 /// What to read.
 #[derive(Debug, Args)]
@@ -40,12 +41,19 @@ pub(super) struct Source {
 }
 
 enum Reader {
-    Here(Host, Vec<String>),
+    /// With the time at which its settings were last read.
+    Here(Host, Vec<String>, Option<Instant>),
     There(Observer),
 }
 
 impl Subjects {
+    /// The files that the options name.
+    pub(super) fn inputs(&self) -> Vec<&Path> {
+        self.lab.iter().chain(&self.nics).map(PathBuf::as_path).collect()
+    }
+
     pub(super) fn open(&self) -> Result<Source, Failure> {
+        signals::end_at_once()?;
         let HostOptions { sudo, ssh_options, via, program } = &self.ways;
         if self.hosts.is_empty() && (*sudo || !ssh_options.is_empty() || via.is_some() || program.is_some()) {
             let options = "--sudo, --ssh-option, --via and --program";
@@ -64,7 +72,7 @@ impl Subjects {
         } else if self.hosts.is_empty() {
             let host = Host::new(knowledge);
             self.interfaces.iter().try_for_each(|name| host.interface(name).map(drop)).map_err(Failure)?;
-            Reader::Here(host, self.interfaces.clone())
+            Reader::Here(host, self.interfaces.clone(), None)
         } else {
             let hosts = self.hosts.iter().map(|name| Ok((self.ways.host(name)?, self.interfaces.clone())));
             let mut hosts = hosts.collect::<Result<Vec<_>, Failure>>()?;
@@ -77,33 +85,45 @@ impl Subjects {
 }
 
 impl Source {
-    /// Links and counters, and with `settings` the rest too.
-    pub(super) fn read(&mut self, settings: bool) -> Snapshot {
+    /// Links and counters, and the settings that are older than `settings_age`. See [`Observer::read`].
+    pub(super) fn read(&mut self, settings_age: Duration, timeout: Duration) -> Vec<Observation> {
         match &mut self.reader {
-            Reader::There(observer) => observer.snapshot(settings),
-            Reader::Here(host, names) => {
-                let node = if settings { host.node(names) } else { host.counters(names) };
-                Snapshot { format: FORMAT, nodes: vec![node] }
+            Reader::There(observer) => observer.read(settings_age, timeout),
+            Reader::Here(host, names, Some(settled)) if settled.elapsed() < settings_age => {
+                vec![Observation::Counters(host.counters(names))]
+            }
+            Reader::Here(host, names, settled) => {
+                *settled = Some(Instant::now());
+                vec![Observation::Settings(host.node(names))]
             }
         }
     }
 
-    /// The first reading, which must have a port.
-    pub(super) fn first(&mut self) -> Result<Snapshot, Failure> {
-        let snapshot = self.read(true);
-        if snapshot.nodes.iter().all(|node| node.ports.is_empty()) {
+    /// The first reading, with the settings. It must have a port, and waits for one beyond `timeout` if need be.
+    pub(super) fn first(&mut self, timeout: Duration) -> Result<Snapshot, Failure> {
+        let mut all = self.read(Duration::MAX, timeout);
+        let has_ports = |read: &Observation| !read.node().ports.is_empty();
+        while !all.iter().any(has_ports) && all.iter().any(Observation::is_pending) {
+            let Reader::There(observer) = &mut self.reader else { break };
+            for (known, read) in
+                all.iter_mut().zip(observer.collect(timeout)).filter(|(known, _)| known.is_pending())
+            {
+                *known = read;
+            }
+        }
+        let snapshot =
+            Snapshot { format: FORMAT, nodes: all.iter().map(|read| read.node().clone()).collect() };
+        if !all.iter().any(has_ports) {
             return Err(Failure(format!("no port could be read. {}", problems(&snapshot).join(". "))));
         }
         Ok(snapshot)
     }
 
-    /// Whether every node has a port, and every port that was named.
-    pub(super) fn is_whole(&self, snapshot: &Snapshot) -> bool {
-        snapshot.nodes.iter().all(|node| {
-            let mut named =
-                self.named.iter().filter(|(host, _)| host.as_ref().is_none_or(|host| *host == node.name));
-            !node.ports.is_empty() && named.all(|(_, port)| node.port(port).is_some())
-        })
+    /// Whether `node` has a port, and every port that was named.
+    pub(super) fn is_whole(&self, node: &Node) -> bool {
+        let mut named =
+            self.named.iter().filter(|(host, _)| host.as_ref().is_none_or(|host| *host == node.name));
+        !node.ports.is_empty() && named.all(|(_, port)| node.port(port).is_some())
     }
 }
 

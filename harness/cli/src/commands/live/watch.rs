@@ -9,16 +9,21 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use rocecheck_core::text::printable;
+use rocecheck_devices::snapshot::{FORMAT, Node, Snapshot};
+use rocecheck_lab::Observation;
 
-use super::rates::History;
+use super::rates::{History, PortRates};
 use super::source::{Subjects, problems};
 use super::view::Screen;
 use super::{prometheus, stream};
 use crate::arguments::Format;
-use crate::{Failure, files, output, values};
+use crate::files::{Kind, Output};
+use crate::{Failure, output, values};
 
 /// How often settings and optics are read, which takes longer than counters.
 const SETTINGS_EVERY: Duration = Duration::from_secs(30);
+/// How long the others wait for a host or a switch. One that takes longer is shown whenever it answers.
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The arguments of `watch`.
 #[derive(Debug, Args)]
@@ -69,20 +74,51 @@ impl Arguments {
 
 pub(super) fn watch(arguments: &Arguments, format: Format) -> Result<u8, Failure> {
     let mut style = arguments.style(format)?;
-    let mut source = arguments.subjects.open()?;
+    let inputs = arguments.subjects.inputs();
+    let metrics = arguments
+        .prometheus
+        .as_deref()
+        .map(|path| Output::new("--prometheus", path, Kind::Prometheus, &inputs));
+    let (metrics, mut source) = (metrics.transpose()?, arguments.subjects.open()?);
     let mut history = History::default();
-    history.remember(source.first()?);
-    let (mut due, mut settled) = (Instant::now(), Instant::now());
+    // The latest reading of each node. That of a slow one stands until its next.
+    let mut snapshot = source.first(TIMEOUT)?;
+    history.remember(snapshot.clone());
+    snapshot.nodes.iter_mut().filter(|node| !node.ports.is_empty()).for_each(|node| node.problems.clear());
+    let (mut due, mut shown) = (Instant::now(), Vec::<PortRates>::new());
     let (mut whole, mut told) = (true, BTreeSet::new());
     for round in 0.. {
-        let mut snapshot = source.read(false);
-        whole &= source.is_whole(&snapshot);
-        let ports = history.add(&mut snapshot);
-        if let Some(path) = &arguments.prometheus {
-            files::replace("--prometheus", path, &prometheus::text(&snapshot))?;
+        let mut fresh = Snapshot { format: FORMAT, nodes: Vec::new() };
+        for read in source.read(SETTINGS_EVERY, TIMEOUT) {
+            fresh.nodes.push(match read {
+                Observation::Pending(_) => continue,
+                Observation::Settings(node) if !node.ports.is_empty() => {
+                    history.remember(Snapshot { format: FORMAT, nodes: vec![node.clone()] });
+                    // What is missing of its settings is for `snapshot` to tell.
+                    Node { problems: Vec::new(), ..node }
+                }
+                Observation::Settings(node) | Observation::Counters(node) => node,
+            });
+        }
+        whole &= fresh.nodes.iter().all(|node| source.is_whole(node));
+        let ports = history.add(&mut fresh);
+        shown.retain(|port| fresh.nodes.iter().all(|node| node.name != port.node));
+        shown.extend(ports.iter().cloned());
+        shown.sort_by_cached_key(|port| snapshot.nodes.iter().position(|node| node.name == port.node));
+        for node in fresh.nodes {
+            if let Some(latest) = snapshot
+                .nodes
+                .iter_mut()
+                .find(|latest| (&latest.name, latest.kind) == (&node.name, node.kind))
+            {
+                *latest = node;
+            }
+        }
+        if let Some(metrics) = &metrics {
+            metrics.write(&prometheus::text(&snapshot))?;
         }
         let text = match &mut style {
-            Style::Table(screen) => screen.frame(&snapshot, &ports, round == 0),
+            Style::Table(screen) => screen.frame(&snapshot, &shown, round == 0),
             Style::Csv if round == 0 => stream::csv_header(),
             Style::Csv => stream::csv(&ports),
             Style::Json => stream::json(&ports),
@@ -94,13 +130,9 @@ pub(super) fn watch(arguments: &Arguments, format: Format) -> Result<u8, Failure
         if !output::offer(&text, "the rates")? || arguments.count.is_some_and(|count| round == count.get()) {
             break;
         }
-        if settled.elapsed() >= SETTINGS_EVERY {
-            history.remember(source.read(true));
-            settled = Instant::now();
-        }
         // After a slow reading or a stop, go on from now: readings to catch up would cover no time.
         due = (due + arguments.interval).max(Instant::now() + arguments.interval / 2);
         thread::sleep(due.saturating_duration_since(Instant::now()));
     }
-    Ok(u8::from(!whole))
+    Ok(u8::from(!whole || !snapshot.nodes.iter().all(|node| source.is_whole(node))))
 }

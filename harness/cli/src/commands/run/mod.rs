@@ -2,17 +2,20 @@
 
 mod dry;
 mod execute;
-mod outline;
+pub(super) mod outline;
 mod resume;
 
+use std::collections::HashSet;
 use std::env;
 use std::path::Path;
 use std::time::SystemTime;
 
 use rocecheck_core::advice::Finding;
-use rocecheck_core::record::{Run as Record, Verdict};
+use rocecheck_core::profile::Source;
+use rocecheck_core::record::{Identifier, Run as Record, Verdict};
 use rocecheck_core::store::{Store, StoreError};
 use rocecheck_core::text::{file_name, printable};
+use rocecheck_labfile::LabFile;
 use rocecheck_reports::Progress;
 use rocecheck_testbed::CancellationToken;
 
@@ -32,43 +35,59 @@ pub fn run(given: &Run, format: Format) -> Result<u8, Failure> {
     let earlier = given.resume.as_deref().map(|folder| Earlier::open(folder, given)).transpose()?;
     let options = earlier.as_ref().map_or(given, |earlier| &earlier.options).clone();
     // Whatever can be wrong without a lab comes before the lab is touched.
-    let publisher = Publisher::new(&options.publish)?;
+    let (publisher, source, lab) = match &earlier {
+        Some(earlier) => earlier.inputs()?,
+        None => (
+            Publisher::new(&options.publish)?,
+            options.source()?,
+            options.lab.as_deref().map(LabFile::load).transpose()?,
+        ),
+    };
     job::check_filters(&options)?;
+    // With --device the rack gets only a part of the file.
+    let known = lab.iter().flat_map(LabFile::identifiers).collect();
 
     let cancel = signals::cancellation()?;
-    let mut site = Site::for_run(&options, &cancel)?;
+    let mut site = Site::for_run(&options, lab, source.clone(), &cancel)?;
     if options.dry_run {
-        return dry::show(&site, &Job::for_run(&options, &site)?, format);
+        return dry::show(&site, &Job::for_run(&options, &site, source.as_ref())?, format);
     }
-    let tested = test(&options, earlier, publisher, &mut site, &cancel);
-    let left = site.close();
-    let code = tested.and_then(|Tested { mut record, store, publisher, stopped }| {
+    let tested = test(&options, Inputs { earlier, source, known }, &publisher, &mut site, &cancel);
+    // The reports come before the tear-down, which may take long, and goes on by itself if this process is ended.
+    let code = tested.and_then(|Tested { mut record, store, stopped }| {
         let saved = store.save_run(&record);
         let code = publisher.render(&mut record, store.folder(), format);
         conclude(&record, store.folder(), stopped.or(cancel.is_cancelled().then_some("Interrupted")));
         saved?;
         code
     });
+    let left = site.close();
     left.iter().for_each(|finding| tell("error", finding));
     code.map(|code| if left.is_empty() { code } else { 2 })
+}
+
+struct Inputs {
+    earlier: Option<Earlier>,
+    source: Option<Source>,
+    /// What the lab file tells of whose lab it is.
+    known: Vec<Identifier>,
 }
 
 struct Tested {
     record: Record,
     store: Store,
-    publisher: Publisher,
     /// Why the run stopped by itself, if it did.
     stopped: Option<&'static str>,
 }
 
 fn test(
     options: &Run,
-    earlier: Option<Earlier>,
-    publisher: Publisher,
+    Inputs { earlier, source, known }: Inputs,
+    publisher: &Publisher,
     site: &mut Site,
     cancel: &CancellationToken,
 ) -> Result<Tested, Failure> {
-    let mut jobs = Job::for_run(options, site)?;
+    let mut jobs = Job::for_run(options, site, source.as_ref())?;
     if let Some(rack) = site.rack_mut() {
         rack.troubles()
             .iter()
@@ -76,15 +95,18 @@ fn test(
             .for_each(|found| tell("warning", found));
         rack.prove(&jobs.iter().flat_map(Job::injectors).collect::<Vec<_>>());
         // The proofs change what the testers can do, and so which cases run.
-        jobs = Job::for_run(options, site)?;
+        jobs = Job::for_run(options, site, source.as_ref())?;
     }
     let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    let mut record = outline::record(options, site, &jobs, started);
+    let mut record = outline::record(options, source.as_ref(), site, &jobs, started);
+    record.launch.identifiers.splice(..0, known);
     let store = match earlier {
         Some(earlier) => earlier.continue_in(&mut record)?,
         None => new_store(options.out.as_deref(), &record.started)?,
     };
-    let publisher = publisher.keep_in(&store)?;
+    publisher.keep_in(&store, &mut record)?;
+    let mut seen = HashSet::new();
+    record.launch.identifiers.retain(|identifier| seen.insert(identifier.clone()));
     store.save_run(&record)?;
 
     let progress = Progress::new(jobs.iter().map(|job| job.items.len()).sum());
@@ -96,7 +118,7 @@ fn test(
     record.find_untested();
     progress.clear();
     output::tell("");
-    Ok(Tested { record, store, publisher, stopped })
+    Ok(Tested { record, store, stopped })
 }
 
 fn tell(word: &str, finding: &Finding) {
@@ -125,7 +147,7 @@ pub(super) fn new_store(out: Option<&Path>, started: &str) -> Result<Store, Stor
     let name = file_name(&started.replace(':', ""));
     let mut attempt = Store::create(&Path::new(RUNS).join(&name));
     for number in 2..1_000 {
-        if matches!(attempt, Err(StoreError::Occupied(_))) {
+        if matches!(attempt, Err(StoreError::Occupied(_) | StoreError::Locked(_))) {
             attempt = Store::create(&Path::new(RUNS).join(format!("{name}-{number}")));
         }
     }

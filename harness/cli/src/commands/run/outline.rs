@@ -1,38 +1,81 @@
 //! The record of a run before any case has run, as it stays if the run dies at once.
 
-use std::env;
+use std::path::{self, Path};
+use std::{env, fs};
 
-use rocecheck_core::record::{CaseResult, DeviceResult, FORMAT, Run as Record, Verdict};
+use rocecheck_core::profile::Source;
+use rocecheck_core::record::{CaseResult, DeviceResult, FORMAT, Identifier, Launch, Run as Record};
 use rocecheck_core::way::shell_line;
+use rocecheck_reports::PROFILE;
 
 use crate::arguments::{Instruments, Run};
 use crate::job::{self, Item, Job};
 use crate::site::Site;
 
-pub fn record(options: &Run, site: &Site, jobs: &[Job], started: String) -> Record {
-    let words = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+pub fn record(options: &Run, source: Option<&Source>, site: &Site, jobs: &[Job], started: String) -> Record {
+    let launch = launch(options, source, site);
+    let profile = source.map(profile_word);
     Record {
         format: FORMAT,
         version: env!("CARGO_PKG_VERSION").into(),
         started,
         testbed: if options.lab.is_some() { "lab" } else { options.testbed.name() }.into(),
         seed: options.site.seed,
-        command: shell_line(["rocecheck".into()].into_iter().chain(words)),
+        command: command_line(),
         filters: options.filters.clone(),
-        devices: jobs.iter().map(|job| device(options, site, job)).collect(),
+        selectable: rocecheck_suites::cases().map(|case| case.extras.versions.len()).sum(),
+        judged_again: None,
+        devices: jobs.iter().map(|job| device(options, site, job, &launch, profile)).collect(),
+        launch,
     }
 }
 
-fn device(options: &Run, site: &Site, job: &Job) -> DeviceResult {
+/// The command that started this process.
+pub fn command_line() -> String {
+    let words = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    shell_line(["rocecheck".into()].into_iter().chain(words))
+}
+
+/// How a command that runs in the run's folder names the profile.
+pub fn profile_word(source: &Source) -> &str {
+    if source.file_text().is_some() { PROFILE } else { source.name() }
+}
+
+fn launch(options: &Run, source: Option<&Source>, site: &Site) -> Launch {
+    let (folder, lab) =
+        (env::current_dir().ok(), options.lab.as_ref().and_then(|lab| path::absolute(lab).ok()));
+    let paths = folder.iter().chain(&lab).map(|path| Identifier::Path(path.display().to_string()));
+    let host =
+        fs::read_to_string("/proc/sys/kernel/hostname").map(|name| Identifier::Host(name.trim().into()));
+    let users = ["USER", "SUDO_USER"].into_iter().flat_map(env::var).map(Identifier::User);
+    Launch {
+        profile: source.and_then(Source::file_text),
+        waivers: None,
+        identities: site.rack().map(|rack| rack.identities()).unwrap_or_default(),
+        identifiers: site
+            .rack()
+            .iter()
+            .flat_map(|rack| rack.identifiers())
+            .chain(host)
+            .chain(users)
+            .chain(paths)
+            .collect(),
+        folder: folder.map(Into::into),
+        lab: lab.map(Into::into),
+    }
+}
+
+fn device(options: &Run, site: &Site, job: &Job, launch: &Launch, profile: Option<&str>) -> DeviceResult {
     let device = &job.device;
     let applied = site.applied().filter(|(_, changed)| changed.contains(&device.name.as_str()));
     let alterations: Vec<String> = applied.map(|(flag, _)| flag.into()).collect();
     let result = |item: &Item| {
-        let unfinished = "The run ended before this case did. Run it again to get a verdict.";
-        let mut result =
-            item.unrun().unwrap_or_else(|| item.case.unrun(item.ip, Verdict::Error, unfinished.into()));
+        let mut result = item.unrun().unwrap_or_else(|| item.interrupted());
         job::enforce(&options.require, &mut result);
-        CaseResult { command: repeat_command(options, &device.name, &alterations, item), ..result }
+        CaseResult {
+            command: repeat_command(options, launch, profile, &device.name, &alterations, item),
+            ..result
+        }
     };
     DeviceResult {
         name: device.name.clone(),
@@ -48,16 +91,23 @@ fn device(options: &Run, site: &Site, job: &Job) -> DeviceResult {
     }
 }
 
-fn repeat_command(options: &Run, device: &str, alterations: &[String], item: &Item) -> String {
+fn repeat_command(
+    options: &Run,
+    launch: &Launch,
+    profile: Option<&str>,
+    device: &str,
+    alterations: &[String],
+    item: &Item,
+) -> String {
     let (site, own) = (&options.site, options.lab.is_none());
     let flags = [
         ("--device", Some(device.into())),
-        ("--lab", options.lab.as_ref().map(|path| path.display().to_string())),
+        ("--lab", launch.lab.as_ref().map(|lab| Path::new(lab).display().to_string())),
         ("--testbed", own.then(|| options.testbed.name().into())),
         ("--speed", site.speed.map(|speed| format!("{}G", speed.0 as f64 / 1e9))),
         ("--seed", own.then(|| site.seed.to_string())),
         ("--instruments", (site.instruments == Instruments::Hardware).then(|| "hardware".into())),
-        ("--profile", options.profile.clone()),
+        ("--profile", profile.map(String::from)),
     ];
     let altered = alterations
         .iter()

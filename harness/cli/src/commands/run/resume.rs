@@ -1,18 +1,21 @@
 //! Going on with a run that was interrupted.
 
-use std::path::Path;
+use std::env;
+use std::path::{self, Path};
 
-use clap::Parser;
-use rocecheck_core::record::{DeviceResult, Run as Record, Verdict};
+use rocecheck_core::profile::Source;
+use rocecheck_core::record::{DeviceResult, Identities, Run as Record, Verdict};
 use rocecheck_core::store::Store;
+use rocecheck_labfile::LabFile;
 
 use crate::Failure;
-use crate::arguments::{Arguments, Command, Run};
+use crate::arguments::Run;
+use crate::publish::Publisher;
 
 /// The facts that make a device the one that was tested.
 const IDENTITY: [&str; 6] = ["Model", "Firmware", "Driver", "Kernel", "Release", "Link speed"];
 
-/// A stored run, and the options that it was started with.
+/// A stored run, which is locked, and the options that it was started with.
 pub struct Earlier {
     store: Store,
     record: Record,
@@ -22,27 +25,79 @@ pub struct Earlier {
 impl Earlier {
     /// `now` gives the few options that may differ from the first time.
     pub fn open(folder: &Path, now: &Run) -> Result<Self, Failure> {
-        let store = Store::open(folder);
+        let store = Store::lock(&path::absolute(folder)?)?;
         let record = store.load_run()?;
-        let parsed = shlex::split(&record.command).and_then(|words| Arguments::try_parse_from(words).ok());
-        let Some(Arguments { command: Command::Run(then), .. }) = parsed else {
+        let Some(then) = Run::of_stored(&record).filter(|_| record.judged_again.is_none()) else {
             return Err(Failure(format!(
                 "{} was not made by `rocecheck run`; name the folder of that run",
                 folder.display()
             )));
         };
-        let mut options = Run { force: now.force, publish: now.publish.clone(), ..*then };
+        let lab = match (&now.lab, &then.lab) {
+            (Some(_), None) => return Err(refusal(&store, "it did not run in a lab", "leave out --lab")),
+            (Some(moved), _) => Some(path::absolute(moved)?),
+            (None, lab) => record.launch.lab.clone().map(Into::into).or(lab.clone()),
+        };
+        let mut options = Run { force: now.force, publish: now.publish.clone(), lab, ..then };
         options.site.jobs = now.site.jobs.or(options.site.jobs);
         options.site.guest_timeout = now.site.guest_timeout.or(options.site.guest_timeout);
         Ok(Self { store, record, options })
     }
 
+    /// The run's waivers, its profile and its lab. The process goes back to the folder that the run was started in.
+    pub fn inputs(&self) -> Result<(Publisher, Option<Source>, Option<LabFile>), Failure> {
+        let Self { store, record, options } = self;
+        let publisher = Publisher::for_stored(&options.publish, store, record)?;
+        // The lab's commands may name files from there. If it is gone, those say so.
+        let _ = record.launch.folder.as_ref().map(env::set_current_dir);
+        let source = match options.profile.as_ref().zip(record.launch.profile.as_ref()) {
+            Some((name, text)) => Some(Source::parse(&name.to_string_lossy(), text.as_bytes())?),
+            None => options.source()?,
+        };
+        let Some(path) = &options.lab else { return Ok((publisher, source, None)) };
+        if !path.exists() {
+            return Err(refusal(
+                store,
+                &format!("its lab file {} is gone", path.display()),
+                "name it with --lab",
+            ));
+        }
+        let lab = LabFile::load(path)?;
+        self.check(&lab.identities())?;
+        Ok((publisher, source, Some(lab)))
+    }
+
+    /// Refuses other hosts and switches than the run's.
+    fn check(&self, now: &Identities) -> Result<(), Failure> {
+        let mut then = self.record.launch.identities.clone();
+        // The first release has them only among its facts.
+        for device in &self.record.devices {
+            let facts = ["Host", "Interface"]
+                .into_iter()
+                .filter_map(|name| Some((name.to_lowercase(), device.facts.get(name)?.clone())));
+            then.entry(device.name.clone()).or_insert_with(|| facts.collect());
+        }
+        for (name, facts) in &then {
+            for (what, then) in facts {
+                if let Some(now) = now.get(name).and_then(|facts| facts.get(what)).filter(|now| *now != then)
+                {
+                    let change = format!("the {what} of {name} was {then}, and is {now} now");
+                    return Err(refusal(
+                        &self.store,
+                        &change,
+                        "name the run's own lab file with --lab, or start a new run",
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Puts the earlier verdicts into `outline`, the same run planned anew. Only its errors are left to run.
     pub fn continue_in(self, outline: &mut Record) -> Result<Store, Failure> {
+        self.check(&outline.launch.identities)?;
         let Self { store, record, .. } = self;
-        let changed = |what: String| {
-            Failure(format!("{} cannot be resumed: {what}; start a new run", store.folder().display()))
-        };
+        let changed = |what: String| refusal(&store, &what, "start a new run");
         if record.version != outline.version {
             return Err(changed(format!(
                 "rocecheck {} began it, and this is {}",
@@ -72,13 +127,24 @@ impl Earlier {
                     *new = old;
                 } else {
                     store.discard_case(&now.name, new)?;
-                    new.evidence.clear();
+                    (new.evidence, new.checksums) = Default::default();
                 }
             }
         }
         (outline.started, outline.command) = (record.started, record.command);
+        let launch = &mut outline.launch;
+        launch.identifiers.splice(..0, record.launch.identifiers);
+        launch.waivers = record.launch.waivers;
+        // What is out of reach now is still known from before.
+        for (name, facts) in record.launch.identities {
+            launch.identities.entry(name).or_default().extend(facts);
+        }
         Ok(store)
     }
+}
+
+fn refusal(store: &Store, cause: &str, fix: &str) -> Failure {
+    Failure(format!("{} cannot be resumed: {cause}; {fix}", store.folder().display()))
 }
 
 fn shape(device: &DeviceResult) -> (&str, Vec<(&str, &str)>) {
@@ -90,6 +156,9 @@ fn difference(then: &DeviceResult, now: &DeviceResult) -> Option<String> {
     let differs =
         |name: &&str| then.facts.get(*name).zip(now.facts.get(*name)).is_some_and(|(then, now)| then != now);
     let settings = (then.configuration != now.configuration).then_some("configuration");
-    let profile = (then.profile != now.profile).then_some("profile");
+    let values = |device: &DeviceResult| -> Vec<_> {
+        device.profile.settings.iter().map(|(key, setting)| (key.clone(), setting.value.clone())).collect()
+    };
+    let profile = (values(then) != values(now)).then_some("profile");
     IDENTITY.into_iter().find(differs).or(settings).or(profile).map(str::to_lowercase)
 }

@@ -22,13 +22,13 @@ const BOOT: &str = r#"
 name=$(cat /sys/class/dmi/id/product_serial); hostname $name
 chmod 600 /etc/ssh/key; mkdir -p /run/sshd /root /var/lib/rocecheck
 mount -t tmpfs -o size=256k tmpfs /var/lib/rocecheck
-/bin/ip address add 10.0.2.15/24 dev eth0; /bin/ip link set eth0 up
+ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up
 if [ $name = a ]; then
   echo 1 > /proc/sys/net/ipv6/conf/eth1/disable_ipv6
-  /bin/ip link set eth1 promisc on up
+  ip link set eth1 promisc on up
   start-nic
 else
-  /bin/ip address add 198.18.0.2/24 dev eth1; /bin/ip link set eth1 up
+  ip address add 198.18.0.2/24 dev eth1; ip link set eth1 up
   rdma link add rxe0 type rxe netdev eth1
 fi
 exec /usr/sbin/sshd -D -e
@@ -37,19 +37,19 @@ exec /usr/sbin/sshd -D -e
 /// Starts the reference NIC anew, with the options that it is given.
 const START_NIC: &str = r#"#!/bin/sh
 if [ -e /run/nic.pid ]; then
-  rdma link delete rxe0; /bin/tc qdisc delete dev eth1 ingress; kill $(cat /run/nic.pid)
+  rdma link delete rxe0; tc qdisc delete dev eth1 ingress; kill $(cat /run/nic.pid)
   while [ -e /sys/class/net/ref0 ] || [ -e /sys/class/net/wire0 ]; do sleep 0.1; done
 fi
 /opt/rocecheck reference-nic ref0 --wire wire0 "$@" < /dev/null > /dev/console 2>&1 &
 echo $! > /run/nic.pid
 until grep -q reference-nic/ref0 /proc/net/unix; do sleep 0.1; done
-echo 1 > /proc/sys/net/ipv6/conf/wire0/disable_ipv6; /bin/ip link set wire0 up
+echo 1 > /proc/sys/net/ipv6/conf/wire0/disable_ipv6; ip link set wire0 up
 relay() {
-  /bin/tc qdisc add dev $1 ingress
-  /bin/tc filter add dev $1 ingress protocol all u32 match u32 0 0 action mirred egress redirect dev $2
+  tc qdisc add dev $1 ingress
+  tc filter add dev $1 ingress protocol all u32 match u32 0 0 action mirred egress redirect dev $2
 }
 relay eth1 wire0; relay wire0 eth1
-/bin/ip address add 198.18.0.1/24 dev ref0; /bin/ip link set ref0 up
+ip address add 198.18.0.1/24 dev ref0; ip link set ref0 up
 rdma link add rxe0 type rxe netdev ref0
 "#;
 

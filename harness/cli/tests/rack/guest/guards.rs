@@ -24,7 +24,7 @@ fn cable(rack: &Rack, a: &str, b: &str) {
 }
 
 fn doctor(rack: &Rack) -> Ended {
-    rack.desk.rocecheck("doctor --lab lab.toml --format json").expect(&[1])
+    rack.desk.rocecheck("doctor --lab lab.toml --format json").expect(&[2])
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn nothing_is_sent_on_our_way_in_or_on_a_port_that_others_use() {
     cable(&rack, a, "interface = 'eth0'\nsetup = 'touch /run/changed'\nteardown = 'true'");
     rack.desk
         .rocecheck("doctor --lab lab.toml --force --format json")
-        .expect(&[1])
+        .expect(&[2])
         .finds("carries_ssh", "On b: eth0");
     rack.on("b", "test ! -e /run/changed");
     let init = rack.desk.rocecheck(

@@ -8,6 +8,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rocecheck_core::record::{Run, Verdict};
+use rocecheck_needs::needs;
 
 use super::fixture::Rack;
 use super::{HOSTS, is_idle};
@@ -140,6 +141,7 @@ fn says(ended: &Ended, words: &str) {
     assert!(ended.stderr.contains(words), "{}", ended.stderr);
 }
 
+#[needs(mount)]
 #[test]
 fn a_storm_stops_and_the_hosts_are_as_they_were_whatever_breaks() {
     let rack = Rack::boot();
@@ -205,9 +207,7 @@ fn a_storm_stops_and_the_hosts_are_as_they_were_whatever_breaks() {
     mount
         .args(["-rm", "sh", "-c", "mount -t tmpfs -o size=8m small small && cd small && echo && read end"])
         .current_dir(rack.desk.path(""));
-    let Some(mut disk) = Primed::new(mount) else {
-        return eprintln!("skipped the controller's full disk: this user may not mount a small one");
-    };
+    let mut disk = Primed::new(mount).unwrap();
     let (out, fill) = (format!("/proc/{}/cwd/run", disk.0.id()), format!("/proc/{}/cwd/fill", disk.0.id()));
     storms.survive(
         "the controller's disk full",

@@ -1,0 +1,101 @@
+//! How a case ends.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// How a case ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// The stimulus is proven, and a whole interval lies outside its limits.
+    Fail,
+    /// The harness or the lab broke.
+    Error,
+    /// The stimulus lapsed, or the instruments are too coarse to tell.
+    Inconclusive,
+    /// The stimulus is proven, and every interval lies inside its limits.
+    Pass,
+    /// It is not for this device, the profile does not claim it, or it is out of the lab's reach.
+    Skipped,
+}
+
+impl Verdict {
+    /// Every verdict, the most urgent first. This is also their sort order.
+    pub const ALL: [Self; 5] = [Self::Fail, Self::Error, Self::Inconclusive, Self::Pass, Self::Skipped];
+
+    /// Its name in files and on screen.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fail => "fail",
+            Self::Error => "error",
+            Self::Inconclusive => "inconclusive",
+            Self::Pass => "pass",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Why a case was skipped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SkipKind {
+    /// The case is for another kind of device.
+    OtherKind,
+    /// The profile does not claim what it tests.
+    NotClaimed,
+    /// It applies, and the lab lacks a need: a cable, an instrument, consent, or a value to judge by.
+    LabLacks,
+    /// The run was judged again, and it never ran what the new profile claims.
+    NoEvidence,
+}
+
+impl SkipKind {
+    /// Its name in files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OtherKind => "other_kind",
+            Self::NotClaimed => "not_claimed",
+            Self::LabLacks => "lab_lacks",
+            Self::NoEvidence => "no_evidence",
+        }
+    }
+}
+
+/// A skip.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skip {
+    /// Its kind.
+    pub kind: SkipKind,
+    /// Its cause and, for a lack of the lab, the fix.
+    pub reason: String,
+}
+
+impl Skip {
+    /// The lab lacks something.
+    pub fn lab_lacks(reason: impl Into<String>) -> Self {
+        Self { kind: SkipKind::LabLacks, reason: reason.into() }
+    }
+
+    /// The profile leaves nothing to test.
+    pub fn not_claimed(reason: impl Into<String>) -> Self {
+        Self { kind: SkipKind::NotClaimed, reason: reason.into() }
+    }
+}
+
+/// An error that neither the harness nor the lab caused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// The run ended before the case did.
+    Interrupted,
+    /// A stored file of the case is damaged or missing.
+    Damaged,
+}
