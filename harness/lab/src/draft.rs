@@ -133,7 +133,7 @@ fn host_table(host: &Host) -> String {
 
 impl Entry<'_> {
     fn speed(&self) -> Option<BitRate> {
-        self.port.reference.as_ref().map(|reference| reference.speed).or(self.port.interface.speed)
+        self.port.speed()
     }
 
     fn subnet(&self) -> (u32, u32) {
@@ -144,10 +144,8 @@ impl Entry<'_> {
 
 fn port_table(entry: &Entry<'_>, knowledge: &Knowledge) -> String {
     let (interface, rdma) = (&entry.port.interface, entry.port.interface.rdma.as_ref());
-    let speed = entry.speed().map(|speed| ("Speed", speed.to_string()));
     let mtu = rdma.and_then(|port| port.mtu).map(|bytes| ("RoCE MTU", bytes.to_string()));
-    let facts =
-        entry.state.facts.iter().map(|(name, value)| (name.as_str(), value.clone())).chain(speed).chain(mtu);
+    let facts = entry.state.facts.iter().map(|(name, value)| (name.as_str(), value.clone())).chain(mtu);
     let mut text: String =
         facts.map(|(name, value)| printable(&format!("# {name}: {value}")) + "\n").collect();
     text = format!("\n[[port]]\n{text}");

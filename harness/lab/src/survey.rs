@@ -7,6 +7,7 @@ use nix::ifaddrs::getifaddrs;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use rdma_shim::Context;
 use rocecheck_core::advice::Finding;
+use rocecheck_core::units::BitRate;
 use rocecheck_devices::snapshot::Node;
 use rocecheck_host::{Host, Interface};
 use rocecheck_testbed::agent;
@@ -56,6 +57,13 @@ pub struct PortSurvey {
     pub reference: Option<Description>,
     /// What would keep a run from claiming it.
     pub objections: Vec<Finding>,
+}
+
+impl PortSurvey {
+    /// The speed that its link reports.
+    pub fn speed(&self) -> Option<BitRate> {
+        self.reference.as_ref().map(|reference| reference.speed).or(self.interface.speed)
+    }
 }
 
 /// The paths that only some NICs have.

@@ -176,12 +176,22 @@ fn init_takes_cables_from_lldp_and_else_from_subnets() {
     assert!(desk.rocecheck("init h1").expect(&[2]).stderr.contains("never overwritten"));
 }
 
-#[test]
-fn settings_that_an_upgrade_reset_are_still_expected() {
+#[rstest]
+#[case(|survey: &mut Survey| survey.node.ports[0].qos.pfc = Some(Vec::new()), "pfc.claimed", "false", "true")]
+#[case(|survey: &mut Survey| survey.ports[0].as_mut().unwrap().interface.speed = Some(BitRate::gbps(50)), "link.speed", "50 Gb/s", "100 Gb/s")]
+fn settings_that_an_upgrade_reset_are_still_expected(
+    #[case] change: fn(&mut Survey),
+    #[case] key: &str,
+    #[case] found: &str,
+    #[case] expected: &str,
+) {
     let desk = initialised(2, |_, _| ());
     edit(&desk, "nvidia-connectx", "standards");
-    record(&desk, 1, |survey| survey.node.ports[0].qos.pfc = Some(Vec::new()));
-    dry_run(&desk).expect(&[1]).finds("settings_changed", "h1-eth1 is set to pfc.claimed = false");
+    record(&desk, 1, change);
+    dry_run(&desk)
+        .expect(&[1])
+        .finds("settings_changed", &format!("h1-eth1 is set to {key} = "))
+        .finds("settings_changed", found);
     assert!(would_run(&desk, "h1-eth1", "pfc::pause_follows_quanta"));
     let rack = look(&desk);
     let cases = select_cases(&["as_expected".into()], false).unwrap();
@@ -191,7 +201,7 @@ fn settings_that_an_upgrade_reset_are_still_expected() {
             CancellationToken::new(),
         );
         let result = Runner::new(&rack, &job, &cancel).run(&job.items[0]).result;
-        (result.verdict, result.reason.contains("pfc.claimed is false, and true is expected"))
+        (result.verdict, result.reason.contains(&format!("{key} is {found}, and {expected} is expected")))
     };
     assert_eq!([0, 1].map(verdict), [(Verdict::Fail, true), (Verdict::Pass, false)]);
 }

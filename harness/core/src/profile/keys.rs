@@ -106,6 +106,7 @@ const SWITCH_TIMER: Shape = Shape::Number(Seconds, 1e-3, 600.0);
 const DEPTH: Shape = Shape::Number(Bytes, 1e3, 1e9);
 
 keys! {
+    LINK_SPEED: f64 = "link.speed", Shape::Number(BitsPerSecond, 1e5, 1e13), "The speed that the port reports. In a lab file's `expect`, another one fails `config::as_expected`.";
     DSCP: u8 = "qos.dscp", Shape::Whole(63), "The DSCP of lossless RoCE traffic.";
     PRIORITY: Priority = "qos.priority", Shape::Whole(7), "The priority that this DSCP selects.";
     OTHER_DSCPS: Vec<u8> = "qos.other_dscps", Shape::List(63), "DSCPs that use other queues, and must flow while the lossless priority is paused.";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use rocecheck_core::lab::{Cable, Device, Lab, Plug, Port};
-use rocecheck_core::profile::{Layer, Profile, Source, keys};
+use rocecheck_core::profile::{Layer, Profile, Source, Value, keys};
 use rocecheck_core::record::{Kind, Provenance};
 use rocecheck_core::units::{BitRate, Time};
 use rocecheck_devices::lab_terms;
@@ -41,7 +41,12 @@ impl Described {
 pub fn configuration(port: &PortSurvey, state: &PortState, dscp: Option<u8>) -> Layer {
     let mut layer = lab_terms::configuration(state, Kind::Nic, dscp);
     layer.extend(port.reference.iter().flat_map(|reference| reference.configuration.clone()));
+    layer.extend(port.speed().map(speed_setting));
     layer
+}
+
+fn speed_setting(speed: BitRate) -> (String, Value) {
+    keys::LINK_SPEED.set(speed.0 as f64)
 }
 
 /// The DSCP that the user's own files give.
@@ -119,10 +124,7 @@ impl Rack {
     /// The speed that one end of a cable reports.
     pub(crate) fn reported_speed(&self, end: &End) -> Option<BitRate> {
         match end {
-            End::Port(name) => {
-                let found = &self.member(name)?.found.as_ref()?.survey;
-                found.reference.as_ref().map(|reference| reference.speed).or(found.interface.speed)
-            }
+            End::Port(name) => self.member(name)?.found.as_ref()?.survey.speed(),
             End::Switch(name, port) => self.switch(name)?.node.as_ref()?.port(port.as_ref()?)?.link_speed(),
         }
     }
@@ -268,6 +270,7 @@ impl Rack {
             if let Some(state) = self.file.faced_by(&device.name).iter().find_map(|(_, own)| node.port(own)) {
                 device.facts.extend(state.link_speed().map(|speed| ("Link speed".into(), speed.to_string())));
                 device.configuration = lab_terms::configuration(state, Kind::Switch, named_dscp(&source));
+                device.configuration.extend(state.link_speed().map(speed_setting));
                 readings = &state.readings;
             }
         }
