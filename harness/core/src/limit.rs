@@ -11,7 +11,7 @@ use crate::lab::Sight;
 use crate::ledger::EXACT_BYTES;
 use crate::plan::{Action, Flow, Load, Operation, Plan};
 use crate::profile::keys::{self, Shape};
-use crate::profile::{Value, show};
+use crate::profile::{CONFIGURATION, Value, show};
 use crate::record::Skip;
 use crate::rehearsal::Stage;
 use crate::roles::Setup;
@@ -97,7 +97,7 @@ pub(crate) fn skip(case: &Case, setup: &Setup) -> Skip {
         (trials.reach > 1.0 || !matches!(ending, Err(Stop::Skip(_)))).then_some(trials.reach)
     };
     let now = reach(setup).unwrap_or_default();
-    let mut causes = Vec::new();
+    let (mut causes, mut written) = (Vec::new(), Vec::new());
     for (name, setting) in
         setup.profile.settings.iter().filter(|(_, set)| !set.origin.starts_with("built-in"))
     {
@@ -113,17 +113,19 @@ pub(crate) fn skip(case: &Case, setup: &Setup) -> Skip {
             reach(&other).is_some_and(|reach| reach < now.min(1.0) * 0.9)
         };
         let way = [("lower", 0.1), ("raise", 10.0), ("lower", 1e-4), ("raise", 1e4)].into_iter().find(helps);
-        causes
-            .extend(way.map(|(way, _)| (way, format!("`{name}`, which is {}", show(name, &setting.value)))));
+        let key = format!("`{name}`, which is {}", show(name, &setting.value));
+        causes.extend(way.map(|(way, _)| format!("{way} {key}")));
+        written.extend((setting.origin != CONFIGURATION).then(|| format!("check {key}")));
     }
-    let causes: Vec<_> = causes.into_iter().map(|(way, key)| format!("{way} {key}")).collect();
-    let fix = match causes.is_empty() {
-        true => "use slower links, or lower the device's timers and thresholds".into(),
-        false => causes.join(", or "),
-    };
+    // A rehearsal cannot follow a case whose later trials depend on what it measured.
+    if causes.is_empty() {
+        causes = written;
+        causes.push("use slower links or a device with lower timers and thresholds".into());
+    }
     Skip::lab_lacks(format!(
-        "The case would exceed its limit of {:.0} MB of evidence or {:.1} million messages in a trial. To run it, {fix}.",
+        "The case would exceed its limit of {:.0} MB of evidence or {:.1} million messages in a trial. To run it, {}.",
         MOST_BYTES / 1e6,
-        MOST_MESSAGES / 1e6
+        MOST_MESSAGES / 1e6,
+        causes.join(", or ")
     ))
 }

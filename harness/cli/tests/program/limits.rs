@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::Instant;
 
 use rocecheck_core::profile::keys::{self, Shape};
 use rocecheck_core::record::{SkipKind, Verdict};
@@ -49,7 +50,8 @@ fn both_ends_of_every_range_give_verdicts_or_a_refusal_that_names_the_key() {
             Shape::Flag => [false, true].map(|flag| flag.to_string()),
         };
         for setting in ends.map(|end| format!("{} = {end}", key.name)) {
-            let ended = capped(&setting, "");
+            let (start, ended) = (Instant::now(), capped(&setting, ""));
+            eprintln!("{setting}: exit code {} after {:.1?}", ended.code, start.elapsed());
             if ended.code == 2 {
                 assert!(
                     ended.stdout.is_empty() && ended.stderr.contains(key.name),

@@ -17,6 +17,8 @@ use self::keys::{FromValue, Key, Shape};
 
 /// The origin of the settings that a lab file expects of a device.
 pub const LAB_FILE: &str = "lab file";
+/// That of one that was read from the device.
+pub const CONFIGURATION: &str = "device configuration";
 
 /// A setting, in base units.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,7 +69,7 @@ impl Profile {
         }
         let mut configuration = configuration.clone();
         configuration.retain(|key, value| !(key.ends_with(".claimed") && *value == Value::Flag(false)));
-        profile.lay(&configuration, "device configuration");
+        profile.lay(&configuration, CONFIGURATION);
         // A default would be wrong too, so the key is left without a value.
         profile.refused = refusals(&configuration);
         profile.settings.retain(|key, _| !profile.refused.contains_key(key));

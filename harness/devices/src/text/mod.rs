@@ -30,7 +30,7 @@ pub const MAX_OUTPUT: usize = 16 << 20;
 /// The most lines in it, and the most words.
 pub const MAX_LINES: usize = 500_000;
 const MAX_WORDS: usize = 2_000_000;
-/// The most objects and lists in a file of JSON, and the most values. A snapshot of 512 ports has a fifth of that.
+/// The most objects and lists in a file of JSON, and the most values. A snapshot has an object for each counter.
 const MAX_OBJECTS: usize = 1_000_000;
 const MAX_VALUES: usize = 5_000_000;
 /// The most ports in one file of output.

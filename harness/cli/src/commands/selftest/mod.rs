@@ -9,7 +9,6 @@ use std::env;
 use rocecheck_core::case::Case;
 use rocecheck_core::findings::OUT_OF_REACH;
 use rocecheck_core::record::{CaseResult, Kind, Verdict};
-use rocecheck_core::testbed::Broken;
 use rocecheck_core::way::shell_line;
 use rocecheck_model::faults::Fault;
 use rocecheck_model::reference::{Alterations, devices_of};
@@ -71,7 +70,7 @@ impl Attempt<'_> {
         for item in &job.items {
             let result = CaseResult { plots: Vec::new(), ..runner.run(item).result };
             if self.cancel.is_cancelled() {
-                return Err(Failure(Broken::interrupted().0));
+                return Err(Failure("the self-test was interrupted".into()));
             }
             if enough(results.push_mut(result)) {
                 break;
