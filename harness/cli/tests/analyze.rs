@@ -121,6 +121,7 @@ fn memory_does_not_grow_with_the_capture() {
 #[case("in.pcapng --speed 100", "such as 100G")]
 #[case("in.pcapng --priority 26=8", "such as 26=3")]
 #[case("in.pcapng --storm-time 0", "such as 100ms")]
+#[case("in.pcapng --storm-time 100", "give the unit, as in 100us, 100ms or 100s")]
 #[case("in.pcapng --html ./in.pcapng", "it is an input of this command")]
 #[case("in.pcapng --html in.pcapng/page.html", "cannot write in.pcapng/page.html")]
 fn bad_input_exits_2_with_its_cause(#[case] arguments: &str, #[case] expected: &str) {

@@ -14,6 +14,7 @@ mod long_storms;
 mod manual;
 mod options;
 mod outputs;
+mod plots;
 mod released;
 mod run_folder;
 mod shipped;
