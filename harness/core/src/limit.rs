@@ -9,7 +9,7 @@ use crate::evidence::{Arrival, Evidence};
 use crate::findings::Stop;
 use crate::lab::Sight;
 use crate::ledger::EXACT_BYTES;
-use crate::plan::{Action, Flow, Load, Operation, Plan};
+use crate::plan::{Action, Flow, Load, Operation, Plan, Transport};
 use crate::profile::keys::{self, Shape};
 use crate::profile::{CONFIGURATION, Value, show};
 use crate::record::Skip;
@@ -35,12 +35,14 @@ pub(crate) fn share(plan: &Plan, setup: &Setup, used: f64) -> f64 {
     {
         *sharing.entry(&flow.to.port).or_default() += 1.0;
     }
-    // The messages of a flow, if its link alone holds it back, and their packets.
+    // The messages of a flow, if nothing but its links holds it back, and their packets.
     let size = |flow: &Flow| {
         let (from, Load { start, stop, every, burst, count, .. }) = (role(&flow.from.port), flow.load);
         let seconds = (stop.min(plan.duration) - start).seconds().max(0.0);
         let packets = f64::from(flow.message.div_ceil(from.port.mtu).max(1));
-        let link = from.speed.0 as f64 / 8.0 / (f64::from(flow.message) + packets * OVERHEAD);
+        // Acknowledgements hold an RC flow to the slower of its two links.
+        let far = Some(role(&flow.to.port)).filter(|_| flow.transport == Transport::Rc).unwrap_or(from);
+        let link = from.speed.min(far.speed).0 as f64 / 8.0 / (f64::from(flow.message) + packets * OVERHEAD);
         let rate = match every {
             Time::ZERO if count == u32::MAX => link / sharing[flow.to.port.as_str()],
             Time::ZERO => link,

@@ -63,8 +63,8 @@ fn assert_finished_cases_kept(ended: &Ended, reason: &str) {
 }
 
 #[rstest]
-#[case::ctrl_c(PATIENT, true, Signal::SIGINT, "Run it again")]
-#[case::terminated(PATIENT, true, Signal::SIGTERM, "Run it again")]
+#[case::ctrl_c(PATIENT, true, Signal::SIGINT, "--resume")]
+#[case::terminated(PATIENT, true, Signal::SIGTERM, "--resume")]
 #[case::guest_dies(PATIENT, false, Signal::SIGKILL, "The guest stopped")]
 #[case::guest_hangs("--guest-timeout 60s", false, Signal::SIGSTOP, "raise --guest-timeout")]
 fn a_run_cut_short_says_what_to_do(
@@ -83,7 +83,7 @@ fn a_run_cut_short_says_what_to_do(
 fn a_killed_run_can_still_be_reported() {
     let (_, _, folder) = interfere(PATIENT, |program, _| kill(program, Signal::SIGKILL).unwrap());
     let output = command("report run").current_dir(&folder).output().unwrap();
-    assert_finished_cases_kept(&Ended::new(output, folder).expect(2), "The run ended before this case did");
+    assert_finished_cases_kept(&Ended::new(output, folder).expect(2), "The run was interrupted");
 }
 
 #[rstest]
