@@ -75,7 +75,6 @@ pub struct Traffic {
     /// The first completion in error.
     pub error: Option<String>,
     /// The later messages, if there were too many for exact times. No judge is given such a trial.
-    #[serde(default)]
     pub binned: Option<Binned>,
 }
 
@@ -163,10 +162,8 @@ pub struct Evidence {
     /// The counters before and after, if the plan reads them.
     pub counters: Option<[Counters; 2]>,
     /// What cut the trial short, or spoilt its timing, as part of a sentence. It voids the trial.
-    #[serde(default)]
     pub disturbance: Option<String>,
     /// What the hosts worked with: each a job, and one way in which it was done.
-    #[serde(default)]
     pub instruments: BTreeSet<(String, String)>,
 }
 

@@ -54,7 +54,6 @@ pub struct Port {
     /// Its network interface.
     pub netdev: String,
     /// The interface beneath it, if it is a VLAN's. PFC and LLDP travel there, without a tag.
-    #[serde(default)]
     pub trunk: Option<String>,
     /// Its verbs device.
     pub rdma_device: String,
@@ -67,7 +66,6 @@ pub struct Port {
     /// The largest RoCE payload.
     pub mtu: u32,
     /// Whether its NIC has no UC QPs.
-    #[serde(default)]
     pub lacks_uc: bool,
     /// Whether it stops when it is paused. One that does not can test a switch's headroom.
     pub obeys_pfc: bool,
@@ -101,10 +99,8 @@ pub struct Instruments {
     /// Whether the lab vouches that frames built by the host reach the wire.
     pub injection_attested: bool,
     /// What it has been seen to get onto the wire.
-    #[serde(default)]
     pub proof: Proof,
     /// Where its pauses come from.
-    #[serde(default)]
     pub pauses: PauseSource,
     /// Addresses behind this port that only the harness answers for.
     pub phantoms: Vec<Address>,
@@ -130,7 +126,6 @@ pub struct Proof {
     /// RoCE packets.
     pub packets: Option<String>,
     /// Whether the NIC at the far end of its cable should have noticed its PFC frames, and did not.
-    #[serde(default)]
     pub missed: bool,
 }
 

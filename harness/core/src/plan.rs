@@ -150,7 +150,6 @@ pub struct Flow {
     pub reply_class: TrafficClass,
     /// Whether the requester connects through RDMA CM and sets no TOS. The hosts then choose the
     /// classes of both QPs, and the two above count for nothing.
-    #[serde(default)]
     pub through_cm: bool,
     /// Bytes in each message.
     pub message: u32,

@@ -2,8 +2,6 @@
 
 use std::cmp::Reverse;
 
-use serde::{Deserialize, Serialize};
-
 use crate::lab::{Cable, Device, IpVersion, Lab, PauseSource, Plug, Port, Sight};
 use crate::needs::{Need, unclaimed};
 use crate::profile::{Profile, Value, keys};
@@ -19,7 +17,7 @@ const SKEWS_PER_DETECTION: u32 = 32;
 const UNKNOWN_DETECTION: Time = Time::ms(100);
 
 /// A port in a role, with its cable.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Role {
     /// The port.
     pub port: Port,
@@ -30,7 +28,7 @@ pub struct Role {
 }
 
 /// A setting that a lab expects of a device.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Expectation {
     /// Its key.
     pub key: String,
@@ -55,7 +53,7 @@ impl Device {
 ///
 /// The device under test is the sender's NIC, or the switch between sender and receiver.
 /// The receiver injects and observes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Setup {
     /// What is under test.
     pub kind: Kind,
@@ -74,7 +72,6 @@ pub struct Setup {
     /// How old a counter's value may be.
     pub counter_age: Time,
     /// With [`Need::Expectations`], what the lab expects of the device.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub expectations: Vec<Expectation>,
 }
 

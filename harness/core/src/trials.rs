@@ -1,7 +1,5 @@
 //! Running a case's trials, and repeating the invalid ones.
 
-use serde::{Deserialize, Serialize};
-
 use crate::evidence::Evidence;
 use crate::findings::Stop;
 use crate::limit;
@@ -14,7 +12,7 @@ use crate::testbed::Bench;
 const ATTEMPTS: usize = 5;
 
 /// A plan and what came of it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trial {
     /// The stimulus.
     pub plan: Plan,
@@ -23,7 +21,7 @@ pub struct Trial {
 }
 
 /// An attempt whose stimulus or instrument was invalid. It is kept, but no judge sees it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Void {
     /// What was wrong.
     pub reason: String,

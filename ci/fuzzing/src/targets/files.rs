@@ -41,5 +41,5 @@ fn records(bytes: &[u8]) {
     {
         let _ = (measurement.verdict(), measurement.value_text(), measurement.limits_text());
     }
-    let _ = serde_json::from_slice::<StoredTrials>(bytes);
+    let _ = StoredTrials::parse(bytes);
 }

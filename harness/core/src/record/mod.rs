@@ -134,7 +134,7 @@ pub struct Run {
     #[serde(default)]
     pub filters: Vec<String>,
     /// How many results each device would have with no filter and without `--quick`.
-    #[serde(default = "selectable_at_first")]
+    #[serde(default)]
     pub selectable: usize,
     /// Present if its stored evidence was judged again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -145,11 +145,6 @@ pub struct Run {
     pub launch: Launch,
     /// The devices, in the order of the lab.
     pub devices: Vec<DeviceResult>,
-}
-
-/// The first release did not store the number.
-fn selectable_at_first() -> usize {
-    87
 }
 
 /// How a run's stored evidence was judged again.

@@ -8,18 +8,21 @@
 //! DEVICE/evidence/CASE/*.pcapng       the captures
 //! ```
 
+mod format1;
+
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use rocecheck_frames::capture::{self, Record};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
+use self::format1::Stored;
 use crate::case::Outcome;
 use crate::evidence::Capture;
 use crate::file::{self, Checksum};
-use crate::record::{CaseResult, ErrorKind, FORMAT, Run, SkipKind, Verdict};
+use crate::record::{CaseResult, ErrorKind, FORMAT, Run, Verdict};
 use crate::roles::Setup;
 use crate::text::{file_name, file_name_within};
 use crate::trials::{Trial, Void};
@@ -86,7 +89,7 @@ impl Damage {
 }
 
 /// The contents of `trials.json`.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq)]
 pub struct StoredTrials {
     /// The profile and the roles.
     pub setup: Setup,
@@ -148,7 +151,8 @@ impl Store {
 
     /// Writes the run as it stands.
     pub fn save_run(&self, run: &Run) -> Result<(), StoreError> {
-        self.write(RUN, |file| Ok(serde_json::to_writer(file, run)?)).map(drop)
+        let run = format1::Run::store(run.clone());
+        self.write(RUN, |file| Ok(serde_json::to_writer(file, &run)?)).map(drop)
     }
 
     /// Writes a finished case, and gives its result with the evidence's file names in it.
@@ -163,11 +167,14 @@ impl Store {
             Ok(())
         };
         for (name, capture) in stored.captures() {
-            let frames = std::mem::take(&mut capture.frames);
-            save(name, &|file| capture::write(file, &capture.port, &frames).map_err(io::Error::other))?;
+            save(name, &|file| {
+                capture::write(file, &capture.port, &capture.frames).map_err(io::Error::other)
+            })?;
         }
+        let stored = format1::Trials::store(stored);
         save(TRIALS.into(), &|file| Ok(serde_json::to_writer(file, &stored)?))?;
-        self.write(&format!("{folder}/{RESULT}"), |file| Ok(serde_json::to_writer(file, &result)?))?;
+        let stored = format1::CaseResult::store(result.clone());
+        self.write(&format!("{folder}/{RESULT}"), |file| Ok(serde_json::to_writer(file, &stored)?))?;
         Ok(result)
     }
 
@@ -207,15 +214,15 @@ impl Store {
         if format > FORMAT {
             return Err(StoreError::Newer(self.folder.clone(), format));
         }
-        let mut run: Run = self.read(RUN).map_err(unread)?;
+        let mut run = self.read(RUN).map(format1::Run::migrated).map_err(unread)?;
         for device in &mut run.devices {
             for case in &mut device.cases {
                 let result = format!("{}/{RESULT}", case_folder(&device.name, case));
                 if !case.evidence.is_empty() || self.folder.join(&result).exists() {
-                    let stored = self.read(&result).and_then(|stored| self.verified(&device.name, stored));
+                    let stored = self.read(&result).map(format1::CaseResult::migrated);
+                    let stored = stored.and_then(|stored| self.verified(&device.name, stored));
                     *case = stored.unwrap_or_else(|damage| damage.instead_of(case));
                 }
-                add_kinds(case);
             }
         }
         run.find_untested();
@@ -237,7 +244,7 @@ impl Store {
     /// Reads the plans and the evidence of a case, captures included.
     pub fn load_trials(&self, device: &str, case: &CaseResult) -> Result<StoredTrials, Damage> {
         let folder = case_folder(device, case);
-        let mut stored: StoredTrials = self.read(&format!("{folder}/{TRIALS}"))?;
+        let mut stored = self.read(&format!("{folder}/{TRIALS}")).map(format1::Trials::load)?;
         for (name, capture) in stored.captures() {
             capture.frames = self.read_capture(format!("{folder}/{name}"))?;
         }
@@ -267,6 +274,11 @@ impl Store {
 }
 
 impl StoredTrials {
+    /// Reads a `trials.json`. The captures have no frames yet.
+    pub fn parse(json: &[u8]) -> serde_json::Result<Self> {
+        serde_json::from_slice(json).map(format1::Trials::load)
+    }
+
     /// Each capture with the name of its file.
     pub fn captures(&mut self) -> impl Iterator<Item = (String, &mut Capture)> {
         let valid = self.trials.iter_mut().enumerate().map(|(index, trial)| ("trial", index, trial));
@@ -277,23 +289,6 @@ impl StoredTrials {
                 (format!("{kind}-{:02}-{port}.pcapng", index + 1), capture)
             })
         })
-    }
-}
-
-/// The first release stored no kinds of skips and errors. Its reasons tell them.
-fn add_kinds(case: &mut CaseResult) {
-    let says = |words: &[&str]| words.iter().any(|words| case.reason.contains(words));
-    match case.verdict {
-        Verdict::Skipped if case.skip.is_some() => {}
-        Verdict::Skipped if says(&["The case is for a"]) => case.skip = Some(SkipKind::OtherKind),
-        Verdict::Skipped if says(&["The profile does not claim", "The case needs a profile"]) => {
-            case.skip = Some(SkipKind::NotClaimed);
-        }
-        Verdict::Skipped => case.skip = Some(SkipKind::LabLacks),
-        Verdict::Error if case.reason.ends_with("Run it again to get a verdict.") && !says(&["disabled"]) => {
-            case.error = Some(ErrorKind::Interrupted);
-        }
-        _ => {}
     }
 }
 

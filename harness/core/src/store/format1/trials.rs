@@ -1,0 +1,226 @@
+//! Each case's `trials.json`. Every `i64` is a time in picoseconds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use rocecheck_frames::{self as frames, Mac};
+use serde::{Deserialize, Serialize};
+
+use super::Stored;
+use super::run::{Kind, Profile, Value};
+use crate::{evidence, lab, ledger, plan, roles, store, trials};
+
+structs! {
+    pub struct Trials for store::StoredTrials { setup: Setup, trials: Vec<Trial>, void: Vec<Void> }
+
+    struct Trial for trials::Trial { plan: Plan, evidence: Evidence }
+
+    struct Void for trials::Void { reason: String, trial: Trial }
+
+    struct Setup for roles::Setup {
+        kind: Kind,
+        profile: Profile,
+        ip: IpVersion,
+        sender: Role,
+        others: Vec<Role>,
+        receiver: Role,
+        skew: i64,
+        counter_age: i64,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        expectations: Vec<Expectation>,
+    }
+
+    struct Expectation for roles::Expectation { key: String, expected: Value, found: Value }
+
+    struct Role for roles::Role { port: Port, speed: u64, delay: i64 }
+
+    struct Port for lab::Port {
+        name: String,
+        host: String,
+        netdev: String,
+        trunk: Option<String>,
+        rdma_device: String,
+        mac: Mac,
+        ipv4: Ipv4Addr,
+        ipv6: Option<Ipv6Addr>,
+        mtu: u32,
+        #[serde(default)]
+        lacks_uc: bool,
+        obeys_pfc: bool,
+        runs_dcqcn: bool,
+        instruments: Instruments,
+    }
+
+    struct Instruments for lab::Instruments {
+        sight: Sight,
+        injection_attested: bool,
+        #[serde(default = "no_proof")]
+        proof: Proof,
+        #[serde(default = "from_the_host")]
+        pauses: PauseSource,
+        phantoms: Vec<Address>,
+        can_stall: bool,
+        completion_resolution: i64,
+        capture_resolution: i64,
+        least_frame_gap: i64,
+        least_message_gap: i64,
+        latency: i64,
+    }
+
+    struct Proof for lab::Proof { pfc: Option<String>, packets: Option<String>, #[serde(default)] missed: bool }
+
+    struct Address for frames::Address { mac: Mac, ip: IpAddr }
+
+    struct Plan for plan::Plan {
+        label: String,
+        duration: i64,
+        tolerated_lag: Option<i64>,
+        flows: Vec<Flow>,
+        steps: Vec<Step>,
+        taps: Vec<Tap>,
+        reads_counters: bool,
+    }
+
+    struct Flow for plan::Flow {
+        from: End,
+        to: End,
+        transport: Transport,
+        operation: Operation,
+        ip: IpVersion,
+        class: u8,
+        reply_class: u8,
+        #[serde(default)]
+        through_cm: bool,
+        message: u32,
+        verify: bool,
+        load: Load,
+    }
+
+    struct End for plan::End { port: String, phantom: Option<usize> }
+
+    struct Load for plan::Load { start: i64, stop: i64, every: i64, burst: u32, count: u32, window: u32 }
+
+    struct Step for plan::Step { at: i64, every: i64, count: u32, dither: i64, action: Action }
+
+    struct Pfc for frames::pfc::Pfc { enable: u8, quanta: [u16; 8] }
+
+    struct Write for plan::Write {
+        flow: usize,
+        packet: Option<u32>,
+        slot: usize,
+        ecn: Ecn,
+        icrc_right: bool,
+        ack_request: bool,
+    }
+
+    struct Tap for plan::Tap { port: String, snap: u32, control_only: bool }
+
+    struct Evidence for evidence::Evidence {
+        connections: Vec<Connection>,
+        flows: Vec<Traffic>,
+        steps: Vec<Vec<i64>>,
+        captures: Vec<Capture>,
+        lag: i64,
+        counters: Option<[BTreeMap<String, BTreeMap<Counter, u64>>; 2]>,
+        disturbance: Option<String>,
+        #[serde(default)]
+        instruments: BTreeSet<(String, String)>,
+    }
+
+    struct Connection for evidence::Connection { requester: Endpoint, responder: Endpoint }
+
+    struct Endpoint for evidence::Endpoint { address: Address, qp: u32, psn: u32, memory: u64, rkey: u32 }
+
+    struct Traffic for evidence::Traffic {
+        posted: Vec<i64>,
+        completed: Vec<i64>,
+        arrivals: Vec<Arrival>,
+        damaged: Vec<u32>,
+        memory: Vec<u8>,
+        error: Option<String>,
+        binned: Option<Binned>,
+    }
+
+    struct Arrival for evidence::Arrival { at: i64, message: u32, class: Option<u8> }
+
+    struct Binned for ledger::Binned { width: i64, posted: Vec<u32>, completed: Vec<u32>, arrived: Vec<u32> }
+
+    struct Capture for evidence::Capture { port: String, drops: u64, frames: [u8; 0] }
+}
+
+enums! {
+    enum IpVersion for lab::IpVersion { Ipv4, Ipv6 }
+
+    enum Sight for lab::Sight { Host, Packets, Wire }
+
+    enum PauseSource for lab::PauseSource { Host, Command, Nothing }
+
+    enum Transport for plan::Transport { Rc, Uc, Ud }
+
+    enum Operation for plan::Operation { Write, Send, Read }
+
+    enum Ecn for frames::Ecn { NotEct, Ect1, Ect0, Ce }
+
+    #[derive(Eq, Ord)]
+    enum Counter for evidence::Counter {
+        PfcReceived,
+        PfcSent,
+        PausedNanos,
+        Marked,
+        CeReceived,
+        CnpSent,
+        CnpHandled,
+        WatchdogFired,
+        WatchdogRestored,
+        WatchdogDropped,
+    }
+}
+
+fn no_proof() -> Proof {
+    Proof { pfc: None, packets: None, missed: false }
+}
+
+fn from_the_host() -> PauseSource {
+    PauseSource::Host
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Pfc { port: String, frame: Pfc },
+    Frame { port: String, bytes: Vec<u8> },
+    Cnp { flow: usize, class: u8, stray: bool },
+    Write(Write),
+    Acknowledge { flow: usize, packet: u32, syndrome: u8 },
+    Stall { port: String, length: i64 },
+}
+
+impl Stored<plan::Action> for Action {
+    fn store(working: plan::Action) -> Self {
+        match working {
+            plan::Action::Pfc { port, frame } => Self::Pfc { port, frame: Stored::store(frame) },
+            plan::Action::Frame { port, bytes } => Self::Frame { port, bytes },
+            plan::Action::Cnp { flow, class, stray } => {
+                Self::Cnp { flow, class: Stored::store(class), stray }
+            }
+            plan::Action::Write(write) => Self::Write(Stored::store(write)),
+            plan::Action::Acknowledge { flow, packet, syndrome } => {
+                Self::Acknowledge { flow, packet, syndrome }
+            }
+            plan::Action::Stall { port, length } => Self::Stall { port, length: Stored::store(length) },
+        }
+    }
+
+    fn load(self) -> plan::Action {
+        match self {
+            Self::Pfc { port, frame } => plan::Action::Pfc { port, frame: frame.load() },
+            Self::Frame { port, bytes } => plan::Action::Frame { port, bytes },
+            Self::Cnp { flow, class, stray } => plan::Action::Cnp { flow, class: class.load(), stray },
+            Self::Write(write) => plan::Action::Write(write.load()),
+            Self::Acknowledge { flow, packet, syndrome } => {
+                plan::Action::Acknowledge { flow, packet, syndrome }
+            }
+            Self::Stall { port, length } => plan::Action::Stall { port, length: length.load() },
+        }
+    }
+}
