@@ -1,7 +1,5 @@
 //! Timestamps and raw-packet QPs, which SoftRoCE lacks, through the real bindings and a stand-in library.
 
-mod stand_in;
-
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -9,6 +7,7 @@ use rdma_shim::{
     BINDINGS, Batch, Clock, Connection, Context, Cq, LONGEST_BATCH, Mr, Path, Pd, Qp, RawSender, RawSniffer,
     Remote, Transport, monotonic_ns,
 };
+use rocecheck_testkit::stand_in;
 use rstest::rstest;
 
 const ANYWHERE: Remote = Remote { addr: 0, rkey: 0 };

@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use rocecheck_core::units::{BitRate, Unit};
 use rocecheck_frames::capture::Record;
-use rocecheck_wire::{Interface, Path, Sniffer};
+use rocecheck_linux::wire::{Interface, Path, Sniffer};
 
 use crate::figure::{Figure, Target, series};
 use crate::programs::{Site, cores, run};
@@ -66,7 +66,7 @@ fn gaps(command: &mut Command) -> Result<[f64; 2]> {
 }
 
 pub fn storm(site: &Site) -> Result<Vec<Figure>> {
-    let _stamping = rocecheck_wire::keep_timestamps_on()?;
+    let _stamping = rocecheck_linux::wire::keep_timestamps_on()?;
     write_storm(site)?;
     let line = format!(
         "inject pfc {NEAR} --priority 3 --speed 400G --every {EVERY}ns --duration {}ns --force",

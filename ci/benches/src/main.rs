@@ -1,21 +1,13 @@
 //! The measurements of `ci/bench`, which builds this program and starts it.
 
 mod analysis;
-#[path = "../../../harness/testbed/tests/agent_loop/bare.rs"]
-mod bare;
 mod captures;
 mod completions;
 mod figure;
 mod injection;
 mod programs;
 mod rdma;
-#[path = "../../../harness/cli/tests/by_hand/rxe.rs"]
-mod rxe;
-#[path = "../../../rdma-shim/tests/stand_in/mod.rs"]
-mod stand_in;
 mod suites;
-#[path = "../../../harness/wire/tests/veth/mod.rs"]
-mod veth;
 
 use std::process::{Command, ExitCode};
 use std::time::Instant;
@@ -23,6 +15,7 @@ use std::{env, fs};
 
 use self::figure::Figure;
 use self::programs::{Site, cores, run};
+use rocecheck_testkit::{bare, rxe, stand_in, veth};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 

@@ -1,7 +1,7 @@
 //! `traffic` on two rxe devices, in the guest whose clock counts instructions.
 
 use rocecheck_core::units::Unit;
-use rocecheck_process::find_program;
+use rocecheck_linux::process::find_program;
 
 use crate::figure::{Figure, Target};
 use crate::programs::Site;

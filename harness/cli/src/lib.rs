@@ -40,7 +40,7 @@ pub fn main() -> ExitCode {
             env::args_os().map(|word| word.to_str().map_or(word.clone(), |word| printable(word).into()));
         Arguments::try_parse_from(safe).err().unwrap_or_else(|| clap::Error::new(error.kind())).exit()
     });
-    rocecheck_process::raise_file_limit();
+    rocecheck_linux::process::raise_file_limit();
     let code = match command {
         Command::Run(run) => commands::run::run(&run, format),
         Command::List { filters } => commands::catalogue::list(&filters, format),
@@ -58,7 +58,7 @@ pub fn main() -> ExitCode {
         Command::Generate(command) => commands::generate::run(&command, format),
     };
     // A host or a switch that hangs may still be waited for.
-    rocecheck_process::end_all();
+    rocecheck_linux::process::end_all();
     ExitCode::from(code.unwrap_or_else(|Failure(message)| {
         output::tell(&format!("error: {}", printable(&message)));
         2

@@ -63,7 +63,7 @@ fn listen(ending: Ending) -> io::Result<CancellationToken> {
                 exit(128 + kind.as_raw_value());
             }
             cancel.cancel();
-            rocecheck_process::interrupt();
+            rocecheck_linux::process::interrupt();
             if ending == Ending::WhenUndone {
                 return;
             }
@@ -86,6 +86,6 @@ const CUT_SHORT: &str = "error: stopped before it had finished. In a lab the age
     `rocecheck restore` confirms. `rocecheck report` writes the reports of a run, and `rocecheck run --resume` goes on with it.";
 
 fn exit(code: i32) -> ! {
-    rocecheck_process::end_all();
+    rocecheck_linux::process::end_all();
     process::exit(code)
 }

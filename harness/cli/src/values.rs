@@ -6,7 +6,7 @@ use std::time::Duration;
 use rocecheck_core::units::{BitRate, Unit};
 use rocecheck_frames::Priority;
 use rocecheck_frames::bth::MASK_24;
-use rocecheck_wire::LONGEST_STORM;
+use rocecheck_linux::wire::LONGEST_STORM;
 
 /// A number of `unit` within `range`. `advice` says what to write instead.
 pub fn quantity(text: &str, unit: Unit, range: RangeInclusive<f64>, advice: &str) -> Result<f64, String> {

@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rocecheck_devices::snapshot::Metric::{LinkDowns, Marked, RxBytes, TxBytes, TxPackets};
 use rocecheck_devices::text::read_snapshot;
-use rocecheck_needs::needs;
+use rocecheck_testkit::needs;
 use rstest::rstest;
 use serde_json::Value;
 use tempfile::TempDir;

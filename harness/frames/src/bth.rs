@@ -10,7 +10,6 @@ pub const MASK_24: u32 = 0x00FF_FFFF;
 pub struct Opcode(pub u8);
 
 /// The operations, as RC numbers them. UC and UD add their transport's bits.
-#[expect(missing_docs, reason = "each name is the specification's own")]
 impl Opcode {
     pub const SEND_FIRST: Self = Self(0x00);
     pub const SEND_MIDDLE: Self = Self(0x01);

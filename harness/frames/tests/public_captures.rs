@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pcap_file::pcap::PcapReader;
 use rocecheck_frames::roce::Packet;
-use rocecheck_needs::needs;
+use rocecheck_testkit::needs;
 use rstest::rstest;
 
 #[needs(shared)]

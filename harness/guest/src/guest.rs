@@ -3,7 +3,7 @@
 use std::io;
 use std::process::Stdio;
 
-use rocecheck_process::{Tethered, inherited_path};
+use rocecheck_linux::process::{Tethered, inherited_path};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::runtime::Handle;
 

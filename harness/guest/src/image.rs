@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use rocecheck_process::find_program;
+use rocecheck_linux::process::find_program;
 
 use crate::archive::Archive;
 use crate::kernel::{self, Module};

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use rocecheck_process::{Tethered, inherited_path};
+use rocecheck_linux::process::{Tethered, inherited_path};
 
 use crate::console::Console;
 use crate::{GuestError, Image};

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek};
 use std::process::{Command, ExitStatus, Stdio};
 use std::thread;
 
-use rocecheck_process::{POLL, Tethered, last_lines};
+use rocecheck_linux::process::{POLL, Tethered, last_lines};
 
 use crate::GuestError;
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rocecheck_process::find_program;
+use rocecheck_linux::process::find_program;
 
 use crate::process::run;
 use crate::{GuestError, layout};

@@ -13,7 +13,7 @@ use rocecheck_core::file;
 use rocecheck_core::text::file_name;
 use rocecheck_frames::pfc::Pfc;
 use rocecheck_labfile::Change;
-use rocecheck_wire::{self as wire, Injector, Interface};
+use rocecheck_linux::wire::{self as wire, Injector, Interface};
 use serde::{Deserialize, Serialize};
 
 use crate::{shell, trouble};

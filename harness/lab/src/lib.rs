@@ -17,6 +17,7 @@ mod restore;
 mod session;
 mod shell;
 pub mod survey;
+pub mod switch;
 
 use std::path::Path;
 use std::{panic, thread};

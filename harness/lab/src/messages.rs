@@ -1,5 +1,4 @@
 //! What the controller and the agent of a lab's port say to each other.
-#![expect(missing_docs, reason = "only the fuzz target reads this from outside")]
 
 use std::ffi::OsString;
 use std::io::{self, Read};

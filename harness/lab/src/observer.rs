@@ -4,12 +4,12 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::switch::Adapter;
 use rocecheck_core::advice::Finding;
 use rocecheck_core::record::Kind;
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_devices::snapshot::Node;
 use rocecheck_labfile::{End, Host, LabFile};
-use rocecheck_switches::Adapter;
 use rocecheck_testbed::CancellationToken;
 
 use crate::messages::{Answer, Order};

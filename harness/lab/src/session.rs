@@ -11,7 +11,7 @@ use rocecheck_core::advice::Finding;
 use rocecheck_core::testbed::Broken;
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_labfile::Host;
-use rocecheck_process::Tethered;
+use rocecheck_linux::process::Tethered;
 use rocecheck_testbed::{CancellationToken, protocol};
 
 use crate::launch::{self, Setback};
@@ -67,7 +67,8 @@ impl Session {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let unstarted = |error: io::Error| {
-            let fix = Broken::sentence(&rocecheck_process::remedy(&error, "install it on this machine"));
+            let fix =
+                Broken::sentence(&rocecheck_linux::process::remedy(&error, "install it on this machine"));
             unreachable((format!("{} cannot be run: {error}", words[0]), fix.0))
         };
         // In a group of its own it is spared by Ctrl-C, so that the run can end in good order.
@@ -232,7 +233,7 @@ impl Session {
         while !thread.is_finished() && start.elapsed() < Duration::from_millis(300) {
             thread::sleep(Duration::from_millis(5));
         }
-        rocecheck_process::last_lines(&bytes.lock().unwrap_or_else(PoisonError::into_inner))
+        rocecheck_linux::process::last_lines(&bytes.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use rocecheck_process::{Tethered, last_lines};
+use rocecheck_linux::process::{Tethered, last_lines};
 
 /// How long a command may take.
 pub const PATIENCE: Duration = Duration::from_secs(120);

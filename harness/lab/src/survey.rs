@@ -9,10 +9,10 @@ use rdma_shim::Context;
 use rocecheck_core::advice::Finding;
 use rocecheck_core::units::BitRate;
 use rocecheck_devices::snapshot::Node;
-use rocecheck_host::{Host, Interface};
+use rocecheck_linux::host::{Host, Interface};
+use rocecheck_linux::wire::{Choice, Path, run_in_real_time};
 use rocecheck_testbed::agent;
 use rocecheck_testbed::protocol::{self, GREETING};
-use rocecheck_wire::{Choice, Path, run_in_real_time};
 use serde::{Deserialize, Serialize};
 
 use crate::guard;
@@ -118,7 +118,7 @@ pub(crate) fn take(host: &Host, interfaces: Vec<String>, claimed: Option<&str>) 
     Survey {
         ports: interfaces.iter().map(port).collect(),
         node: host.node(&interfaces),
-        raw_sockets: rocecheck_wire::Interface::is_permitted(),
+        raw_sockets: rocecheck_linux::wire::Interface::is_permitted(),
         real_time: thread::spawn(|| run_in_real_time(agent::PRIORITY).is_ok()).join().unwrap_or(false),
         memlock: memlock.filter(|bytes| !unlimited && *bytes != RLIM_INFINITY),
         cores: thread::available_parallelism().map_or(1, Into::into),
@@ -152,7 +152,7 @@ fn addresses(name: &str) -> Vec<(Ipv4Addr, u32)> {
 
 fn offers(device: &str, netdev: &str) -> Result<Offers, String> {
     Context::open(device).map_err(|error| error.to_string())?;
-    let found = rocecheck_wire::Interface::find(netdev).map_err(|error| error.to_string())?.probe();
+    let found = rocecheck_linux::wire::Interface::find(netdev).map_err(|error| error.to_string())?.probe();
     let is_raw = |choice: Result<Choice, String>| choice.is_ok_and(|choice| choice.path == Path::RawQp);
     Ok(Offers {
         timestamps: found.timestamps,

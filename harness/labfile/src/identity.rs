@@ -6,7 +6,7 @@ use rocecheck_core::profile::BUILT_IN;
 use rocecheck_core::record::Identifier::{self, Address, Argument, Command, Interface, User};
 use rocecheck_core::record::Identities;
 use rocecheck_core::way::Way;
-use rocecheck_switches::Secret;
+use rocecheck_devices::switch::Secret;
 
 use crate::{Change, End, Judged, LabFile};
 

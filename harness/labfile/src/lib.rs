@@ -15,8 +15,8 @@ use rocecheck_core::profile::Layer;
 use rocecheck_core::text::read_small;
 use rocecheck_core::units::{BitRate, Time};
 use rocecheck_core::way::Way;
+use rocecheck_devices::switch::Access;
 use rocecheck_frames::Mac;
-use rocecheck_switches::Access;
 use serde::{Deserialize, Serialize};
 
 /// The newest version of the format.
@@ -35,7 +35,6 @@ pub enum LabFileError {
 
 /// A lab file that has been checked. [`keys`] says what each field means.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[expect(missing_docs, reason = "the keys are described once, for the manual")]
 pub struct LabFile {
     /// The file's name.
     pub name: String,
@@ -52,7 +51,6 @@ pub struct LabFile {
 
 /// What may be done that could disturb others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "see `keys`")]
 pub struct Consent {
     pub storms: bool,
     pub watchdog: bool,
@@ -79,7 +77,6 @@ impl Consent {
 
 /// A Linux host.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "see `keys`")]
 pub struct Host {
     pub name: String,
     pub way: Way,
@@ -97,7 +94,6 @@ impl Host {
 
 /// A shell command that changes something, and the one that changes it back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "see `keys`")]
 pub struct Change {
     pub setup: String,
     pub teardown: String,
@@ -116,7 +112,6 @@ pub struct Judged {
 
 /// An RDMA port of a host.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[expect(missing_docs, reason = "see `keys`")]
 pub struct Port {
     pub name: String,
     pub host: String,
@@ -138,7 +133,6 @@ pub struct Port {
 
 /// A switch.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(missing_docs, reason = "see `keys`")]
 pub struct Switch {
     pub name: String,
     pub judged: Judged,
@@ -158,7 +152,6 @@ pub enum End {
 
 /// A cable.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(missing_docs, reason = "see `keys`")]
 pub struct Cable {
     pub ends: [End; 2],
     pub speed: Option<BitRate>,

@@ -6,7 +6,7 @@ use rocecheck_core::document::{self, Problem};
 use rocecheck_core::text::line_of;
 use rocecheck_core::units::{BitRate, Unit};
 use rocecheck_core::way::Way;
-use rocecheck_switches::{Access, Secret};
+use rocecheck_devices::switch::{Access, Secret};
 
 use crate::fields::Fields;
 use crate::{Cable, Change, Consent, FORMAT, Host, Judged, LabFile, Port, Switch, keys, links};

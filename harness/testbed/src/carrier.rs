@@ -109,7 +109,7 @@ struct Running<'a> {
 
 impl Running<'_> {
     fn carry(mut self, bell: &EventFd, inbox: &mpsc::Receiver<Order>) -> io::Result<()> {
-        rocecheck_wire::run_in_real_time(agent::PRIORITY + 1)?;
+        rocecheck_linux::wire::run_in_real_time(agent::PRIORITY + 1)?;
         let descriptors = self.ends.iter().map(File::as_fd).chain([bell.as_fd()]);
         let mut waiting: Vec<_> = descriptors.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         loop {

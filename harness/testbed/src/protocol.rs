@@ -21,7 +21,6 @@ pub type Listeners = BTreeMap<usize, u16>;
 
 /// The three steps of a trial, in order. No message passes while the plan runs.
 #[derive(Debug, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "each field is named after its type")]
 pub enum Request {
     /// Create this host's QPs, and listen for those that connect through RDMA CM.
     Prepare { ports: Vec<Port>, plan: Plan, seed: u64 },
@@ -34,7 +33,6 @@ pub enum Request {
 
 /// The answer to the request of the same rank.
 #[derive(Debug, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the requests say it")]
 pub enum Reply {
     Prepared { endpoints: Vec<(usize, Side, Endpoint)>, listeners: Listeners },
     Ready,

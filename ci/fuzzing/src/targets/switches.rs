@@ -1,8 +1,8 @@
 //! The replies of switches, and whatever `lint` takes.
 
 use rocecheck_devices::snapshot::{FORMAT, Snapshot};
-use rocecheck_lint::Input;
-use rocecheck_switches::{System, replay};
+use rocecheck_devices::switch::{System, replay};
+use rocecheck_inspect::lint::Input;
 
 pub fn run(bytes: &[u8]) {
     // Each recorded reply follows a line that names it.
@@ -14,6 +14,6 @@ pub fn run(bytes: &[u8]) {
     let snapshot = serde_json::to_vec(&Snapshot { format: FORMAT, nodes }).unwrap();
     let inputs = [&snapshot, bytes].into_iter().filter_map(|bytes| Input::read("input", bytes).ok());
     let findings: Vec<_> =
-        inputs.flat_map(|input| rocecheck_lint::files(vec![input], &[]).findings).collect();
+        inputs.flat_map(|input| rocecheck_inspect::lint::files(vec![input], &[]).findings).collect();
     assert!(findings.iter().all(|finding| !finding.message.is_empty() && !finding.fix.is_empty()));
 }

@@ -10,8 +10,8 @@ use rocecheck_frames::bth::Opcode;
 use rocecheck_frames::pfc::Pfc;
 use rocecheck_frames::roce::Packet;
 use rocecheck_frames::{Ecn, TrafficClass};
-use rocecheck_needs::needs;
-use rocecheck_wire::{Interface, Path, Sniffer};
+use rocecheck_linux::wire::{Interface, Path, Sniffer};
+use rocecheck_testkit::needs;
 use rstest::rstest;
 use serde_json::Value;
 

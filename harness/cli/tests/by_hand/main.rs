@@ -2,15 +2,10 @@
 
 mod guest;
 mod inject;
-mod rxe;
-#[path = "../../../../rdma-shim/tests/stand_in/mod.rs"]
-mod stand_in;
-#[path = "../../../wire/tests/veth/mod.rs"]
-mod veth;
 
 use std::process::Command;
 
-use rocecheck_needs::needs;
+use rocecheck_testkit::{needs, rxe, stand_in, veth};
 use rstest::rstest;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_rocecheck");

@@ -12,7 +12,7 @@ use rocecheck_core::units::BitRate;
 use rocecheck_frames::capture::{self, Record};
 use rocecheck_model::ModelTestbed;
 use rocecheck_model::reference::{Alterations, Behaviour};
-use rocecheck_needs::needs;
+use rocecheck_testkit::needs;
 use rstest::rstest;
 
 use crate::support::project_file;

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use rocecheck_needs::needs;
+use rocecheck_testkit::needs;
 use rstest::rstest;
 use tempfile::TempDir;
 

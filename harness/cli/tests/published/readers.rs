@@ -6,7 +6,7 @@ use std::process::Command;
 use rocecheck_core::profile::BUILT_IN;
 use rocecheck_core::record::Verdict;
 use rocecheck_core::text::{file_name, printable};
-use rocecheck_needs::needs;
+use rocecheck_testkit::needs;
 use serde_json::{Value, json};
 
 use crate::support::{project_file, rocecheck, run};

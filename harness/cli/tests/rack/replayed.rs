@@ -10,10 +10,10 @@ use rocecheck_core::testbed::Testbed;
 use rocecheck_core::units::BitRate;
 use rocecheck_devices::snapshot::{DcbxAgent, Neighbour, Node, PortState, Qos, Trust};
 use rocecheck_frames::Mac;
-use rocecheck_host::{Gid, Interface, Pcie, RdmaPort};
 use rocecheck_lab::survey::{Offers, PortSurvey, Survey};
 use rocecheck_lab::{Intent, Rack, doctor};
 use rocecheck_labfile::{End, LabFile};
+use rocecheck_linux::host::{Gid, Interface, Pcie, RdmaPort};
 use rocecheck_testbed::CancellationToken;
 use rstest::rstest;
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use rocecheck_core::record::Verdict;
 use rocecheck_core::store::Store;
-use rocecheck_needs::needs;
+use rocecheck_testkit::needs;
 
 use crate::support::{Desk, Ended, case};
 

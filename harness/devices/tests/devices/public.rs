@@ -11,7 +11,7 @@ use rocecheck_devices::nic::Knowledge;
 use rocecheck_devices::snapshot::Metric::{self, *};
 use rocecheck_devices::snapshot::{DcbxAgent, Neighbour, Trust};
 use rocecheck_devices::text;
-use rocecheck_needs::needs;
+use rocecheck_testkit::needs;
 use rstest::rstest;
 
 use crate::{node, port};

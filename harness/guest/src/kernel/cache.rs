@@ -9,7 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use rocecheck_process::POLL;
+use rocecheck_linux::process::POLL;
 
 use super::modules::WANTED;
 use super::{Kernel, Module};

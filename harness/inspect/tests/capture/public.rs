@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rocecheck_inspect::capture::Refusal;
-use rocecheck_needs::needs;
+use rocecheck_testkit::needs;
 use rstest::rstest;
 
 use crate::support::*;

@@ -87,8 +87,8 @@ fn cable(rack: &Rack, cable: &Cable) -> Vec<Finding> {
             End::Port(name) => rack.profile(name)?.get(keys::DSCP),
             End::Switch(..) => None,
         });
-        let end = |node, port| rocecheck_lint::End { node, port };
-        findings.extend(rocecheck_lint::cable(end(one_node, one), end(other_node, other), dscp));
+        let end = |node, port| rocecheck_inspect::lint::End { node, port };
+        findings.extend(rocecheck_inspect::lint::cable(end(one_node, one), end(other_node, other), dscp));
     }
     findings
 }

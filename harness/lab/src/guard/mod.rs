@@ -14,7 +14,7 @@ use std::time::Duration;
 use rocecheck_core::advice::Finding;
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_frames::Mac;
-use rocecheck_host::{Host, Interface};
+use rocecheck_linux::host::{Host, Interface};
 
 pub use self::disk::is_full;
 pub use self::lock::Lock;
@@ -147,14 +147,14 @@ pub(crate) fn refuse_others(host: &Host, interface: &str, traffic: bool) -> Resu
 /// What a program of iproute2 prints. The error is part of a sentence.
 fn ask(name: &str, words: &[&str]) -> Result<Vec<u8>, String> {
     let program =
-        rocecheck_process::find_program(name).ok_or_else(|| format!("`{name}` is not installed"))?;
+        rocecheck_linux::process::find_program(name).ok_or_else(|| format!("`{name}` is not installed"))?;
     let mut command = Command::new(program);
     command.args(words);
     let failed = |cause: String| format!("`{name} {}` failed ({cause})", words.join(" "));
-    match rocecheck_process::output(command, Vec::new(), Duration::from_secs(30), 256 << 20) {
+    match rocecheck_linux::process::output(command, Vec::new(), Duration::from_secs(30), 256 << 20) {
         Ok(output) if output.status.success() => Ok(output.stdout),
         Ok(output) if output.stderr.is_empty() => Err(failed(output.status.to_string())),
-        Ok(output) => Err(failed(rocecheck_process::last_lines(&output.stderr))),
+        Ok(output) => Err(failed(rocecheck_linux::process::last_lines(&output.stderr))),
         Err(error) => Err(failed(error.to_string())),
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fs, process, thread};
 
 use rocecheck_devices::snapshot::{Metric, PortState};
-use rocecheck_host::{Host, Interface};
+use rocecheck_linux::host::{Host, Interface};
 use serde::Deserialize;
 
 use super::ask;

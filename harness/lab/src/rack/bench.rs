@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::switch::Observed;
 use rocecheck_core::evidence::Evidence;
 use rocecheck_core::lab::{Device, Plug};
 use rocecheck_core::plan::Plan;
@@ -11,7 +12,6 @@ use rocecheck_core::record::Kind;
 use rocecheck_core::testbed::{Bench, Broken};
 use rocecheck_core::units::Time;
 use rocecheck_model::TrialSeeds;
-use rocecheck_switches::Observed;
 use rocecheck_testbed::CancellationToken;
 use rocecheck_testbed::InstrumentsUsed;
 

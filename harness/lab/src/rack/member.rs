@@ -7,8 +7,8 @@ use rocecheck_core::advice::Finding;
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_devices::snapshot::PortState;
 use rocecheck_frames::Mac;
-use rocecheck_host::RdmaPort;
 use rocecheck_labfile::{LabFile, Port};
+use rocecheck_linux::host::RdmaPort;
 use rocecheck_testbed::CancellationToken;
 
 use super::Intent;

@@ -3,12 +3,12 @@
 use std::path::{self, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use crate::switch::Adapter;
 use rocecheck_core::advice::Finding;
 use rocecheck_core::way::Way;
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_devices::snapshot::Node;
 use rocecheck_labfile::{Change, Host, LabFile};
-use rocecheck_switches::Adapter;
 use rocecheck_testbed::CancellationToken;
 
 use crate::messages::Order;

@@ -15,8 +15,8 @@ use pnet_packet::ethernet::EtherTypes;
 use rocecheck_core::advice::Finding;
 use rocecheck_core::lab::Port;
 use rocecheck_frames::{MIN_FRAME, Mac};
+use rocecheck_linux::wire::Interface;
 use rocecheck_testbed::agent::Abort;
-use rocecheck_wire::Interface;
 
 use crate::trouble;
 

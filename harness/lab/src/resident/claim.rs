@@ -2,8 +2,8 @@
 
 use rocecheck_core::advice::Finding;
 use rocecheck_core::plan::{Action, Plan};
-use rocecheck_host::Host;
 use rocecheck_labfile::Change;
+use rocecheck_linux::host::Host;
 use rocecheck_testbed::agent::Agent;
 use rocecheck_testbed::protocol::{Reply, Request};
 
@@ -100,7 +100,7 @@ impl Claim {
         let mut rig = HostRig::new(equipment, host, stream, duties);
         let mut reply = agent.answer(request, &mut rig);
         // Commands that start from this thread must not inherit the timed loop's priority.
-        let _ = rocecheck_wire::leave_real_time();
+        let _ = rocecheck_linux::wire::leave_real_time();
         if let Reply::Finished(evidence) = &mut reply {
             rig.add_to(evidence);
             // On a full disk the note stays, which does no harm.

@@ -14,7 +14,7 @@ use std::io;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rocecheck_core::advice::Finding;
 use rocecheck_devices::nic::Knowledge;
-use rocecheck_host::Host;
+use rocecheck_linux::host::Host;
 use rocecheck_testbed::CancellationToken;
 
 use self::claim::Claim;

@@ -13,7 +13,7 @@ use rdma_shim::monotonic_ns;
 use rocecheck_core::plan::{Action, Plan, Step};
 use rocecheck_core::rehearsal::Storm;
 use rocecheck_core::units::Time;
-use rocecheck_process::Tethered;
+use rocecheck_linux::process::Tethered;
 
 use super::stream::Turn;
 use crate::messages::Equipment;

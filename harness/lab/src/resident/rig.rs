@@ -8,7 +8,7 @@ use rdma_shim::monotonic_ns;
 use rocecheck_core::evidence::{Counters, Evidence};
 use rocecheck_core::units::Time;
 use rocecheck_devices::lab_terms;
-use rocecheck_host::Host;
+use rocecheck_linux::host::Host;
 use rocecheck_model::QpContext;
 use rocecheck_testbed::agent::{Abort, AgentError, Doing, Rig};
 

@@ -54,7 +54,7 @@ impl Sentinel {
         let step = Duration::from_nanos(allowance.resolution.nanos() / 4).min(Duration::from_millis(50));
         let thread = thread::Builder::new().spawn(move || {
             // Without the privilege it waits for a core as the plan does.
-            let _ = rocecheck_wire::run_in_real_time(agent::PRIORITY + 10);
+            let _ = rocecheck_linux::wire::run_in_real_time(agent::PRIORITY + 10);
             let mut last = origin;
             while dropped.recv_timeout(step) == Err(mpsc::RecvTimeoutError::Timeout) {
                 let now = monotonic_ns().max(origin);

@@ -102,7 +102,7 @@ impl Stream {
 fn ahead_of_the_plan(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let thread = thread::Builder::new().spawn(|| {
         // Without the privilege the timed loop is an ordinary thread too.
-        let _ = rocecheck_wire::run_in_real_time(agent::PRIORITY + 5);
+        let _ = rocecheck_linux::wire::run_in_real_time(agent::PRIORITY + 5);
         work();
     });
     thread.map(drop)

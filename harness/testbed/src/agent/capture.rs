@@ -8,7 +8,7 @@ use rocecheck_core::evidence::{Capture, is_visible};
 use rocecheck_core::lab::Port;
 use rocecheck_core::plan;
 use rocecheck_frames::capture::Record;
-use rocecheck_wire::{Path, Sniffer};
+use rocecheck_linux::wire::{Path, Sniffer};
 
 use super::{AgentError, Doing};
 

@@ -4,7 +4,7 @@ use rocecheck_core::lab::Port;
 use rocecheck_core::plan::{Action, Plan, Step};
 use rocecheck_core::units::Time;
 use rocecheck_frames::pfc::Pfc;
-use rocecheck_wire::Relief;
+use rocecheck_linux::wire::Relief;
 
 /// A hold whose frames are further apart than this outlasts an ordinary stall by itself.
 const TIGHT: Time = Time::ms(1);

@@ -16,8 +16,8 @@ use std::sync::Arc;
 
 use rocecheck_core::evidence::Counters;
 use rocecheck_core::units::Time;
+pub use rocecheck_linux::wire::PRIORITY;
 use rocecheck_model::QpContext;
-pub use rocecheck_wire::PRIORITY;
 
 pub use self::abort::Abort;
 use self::ports::Interfaces;
@@ -35,7 +35,7 @@ pub enum AgentError {
     Verbs(#[from] rdma_shim::Error),
     /// Sending or capturing frames failed.
     #[error("{0}")]
-    Wire(#[from] rocecheck_wire::Error),
+    Wire(#[from] rocecheck_linux::wire::Error),
     /// What was being done, and the system's error.
     #[error("cannot {0}: {1}")]
     System(String, io::Error),
@@ -104,7 +104,7 @@ pub struct Agent {
 impl Agent {
     /// An agent with no trial in hand.
     pub fn new() -> io::Result<Self> {
-        let _timestamps = rocecheck_wire::keep_timestamps_on()?;
+        let _timestamps = rocecheck_linux::wire::keep_timestamps_on()?;
         Ok(Self { devices: Devices::new(), interfaces: Interfaces::default(), trial: None, _timestamps })
     }
 

@@ -8,7 +8,7 @@ use rocecheck_core::plan::{Flow, Plan, Tap};
 use rocecheck_core::units::Time;
 use rocecheck_frames::roce::Packet;
 use rocecheck_frames::{lldp, pfc};
-use rocecheck_wire::{Injector, Interface, Path, Sniffer};
+use rocecheck_linux::wire::{Injector, Interface, Path, Sniffer};
 
 use super::AgentError;
 

@@ -11,7 +11,7 @@ use rocecheck_core::evidence::Traffic;
 use rocecheck_core::plan::Side;
 use rocecheck_core::sequencer::{Command, Sequencer};
 use rocecheck_core::units::Time;
-use rocecheck_wire::Relief;
+use rocecheck_linux::wire::Relief;
 
 use super::holds::Hold;
 use super::ports::Sender;

@@ -10,8 +10,8 @@ use rocecheck_core::lab::Port;
 use rocecheck_core::plan::{Plan, Side, Transport};
 use rocecheck_core::sequencer::Sequencer;
 use rocecheck_core::units::Time;
+use rocecheck_linux::wire::{Injector, PRIORITY, SpareCore, leave_real_time, run_in_real_time};
 use rocecheck_model::QpContext;
-use rocecheck_wire::{Injector, PRIORITY, SpareCore, leave_real_time, run_in_real_time};
 
 use super::capture::Tap;
 use super::holds::Hold;

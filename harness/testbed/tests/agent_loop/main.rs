@@ -1,11 +1,5 @@
 //! The agent's hardware paths and its bounds, on the stand-in verbs library.
 
-mod bare;
-#[path = "../../../../rdma-shim/tests/stand_in/mod.rs"]
-mod stand_in;
-#[path = "../../../wire/tests/veth/mod.rs"]
-mod veth;
-
 use std::alloc::System;
 
 use bare::PORT;
@@ -20,8 +14,8 @@ use rocecheck_core::trials::Trials;
 use rocecheck_core::units::Time;
 use rocecheck_frames::Priority;
 use rocecheck_frames::pfc::Pfc;
-use rocecheck_needs::needs;
-use rocecheck_wire::SpareCore;
+use rocecheck_linux::wire::SpareCore;
+use rocecheck_testkit::{bare, needs, stand_in, veth};
 use rstest::rstest;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
@@ -75,7 +69,7 @@ fn a_hold_and_its_capture_take_one_path(#[case] lacks: &str, #[case] sight: Sigh
     }
     let (mut port, mut plan) = (bare::port(veth::NEAR), Plan::new("hold", Time::ms(1000)));
     port.instruments.sight = sight;
-    port.mac = rocecheck_wire::Interface::find(veth::NEAR).unwrap().mac();
+    port.mac = rocecheck_linux::wire::Interface::find(veth::NEAR).unwrap().mac();
     let pause = |quanta| Pfc::pause(Priority::of_dscp(26), quanta);
     plan.repeat(Time::ms(1), Time::us(200), 100, Action::Pfc { port: PORT.into(), frame: pause(u16::MAX) });
     plan.at(Time::ms(21), Action::Pfc { port: PORT.into(), frame: pause(0) });

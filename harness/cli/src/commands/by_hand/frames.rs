@@ -9,7 +9,7 @@ use rocecheck_frames::bth::{Bth, Opcode, Reth};
 use rocecheck_frames::pfc::Pfc;
 use rocecheck_frames::roce::Route;
 use rocecheck_frames::{Address, Ecn, Mac, Priority, TrafficClass};
-use rocecheck_host::Interface;
+use rocecheck_linux::host::Interface;
 
 use super::inject::Sending;
 use crate::Failure;

@@ -8,9 +8,9 @@ use clap::{Args, ValueEnum};
 use rocecheck_core::text::plural;
 use rocecheck_core::units::{Time, Unit};
 use rocecheck_devices::nic::Knowledge;
-use rocecheck_host::Host;
 use rocecheck_lab::guard;
-use rocecheck_wire::{Held, Interface, LONGEST_STORM, Path, Storm};
+use rocecheck_linux::host::Host;
+use rocecheck_linux::wire::{Held, Interface, LONGEST_STORM, Path, Storm};
 use serde::Serialize;
 
 use super::frames::{Crafted, Kind};

@@ -8,7 +8,7 @@ use rocecheck_core::profile::Source;
 use rocecheck_core::record::Kind;
 use rocecheck_core::text::{plural, printable, read_bounded};
 use rocecheck_devices::text::MAX_BYTES;
-use rocecheck_lint::{Input, Outcome};
+use rocecheck_inspect::lint::{Input, Outcome};
 use rocecheck_reports::{Terminal, findings_text};
 use serde_json::json;
 
@@ -46,7 +46,7 @@ pub fn run(command: &Command, format: Format) -> Result<u8, Failure> {
     let inputs = arguments.files.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
     arguments.ports.iter().try_for_each(|name| find_port(&inputs, name).map_err(Failure))?;
     let read: Vec<_> = inputs.iter().map(|input| (input.name.clone(), input.kind.clone())).collect();
-    let outcome = rocecheck_lint::files(inputs, &arguments.ports);
+    let outcome = rocecheck_inspect::lint::files(inputs, &arguments.ports);
     match format {
         Format::Text => output::print(&text(&read, &outcome))?,
         Format::Json => {

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use rocecheck_devices::nic::Knowledge;
 use rocecheck_devices::snapshot::{FORMAT, Node, Snapshot};
-use rocecheck_host::Host;
 use rocecheck_lab::{Observation, Observer};
 use rocecheck_labfile::LabFile;
+use rocecheck_linux::host::Host;
 
 use crate::hosts::HostOptions;
 use crate::{Failure, signals};

@@ -14,7 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rocecheck_frames::pfc::Pfc;
 use rocecheck_guest::{Image, Machine};
-use rocecheck_process::find_program;
+use rocecheck_linux::process::find_program;
 
 use crate::support::{Desk, PROGRAM, wait_until};
 

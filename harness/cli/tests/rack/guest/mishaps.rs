@@ -8,7 +8,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rocecheck_core::record::{Run, Verdict};
-use rocecheck_needs::needs;
+use rocecheck_testkit::needs;
 
 use super::fixture::Rack;
 use super::{HOSTS, is_idle};

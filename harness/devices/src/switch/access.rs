@@ -1,0 +1,219 @@
+//! Which system a switch runs, and how it is reached.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use http::Uri;
+use rocecheck_core::text::advise;
+use rocecheck_core::way::Way;
+
+use crate::switch::Secret;
+
+/// A switch's operating system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum System {
+    /// SONiC, through its Redis databases.
+    Sonic,
+    /// Arista EOS, through eAPI.
+    Eos,
+    /// Cisco NX-OS, through NX-API.
+    NxOs,
+    /// NVIDIA Cumulus Linux, through NVUE.
+    Cumulus,
+    /// Linux, through `ip`, `dcb`, `tc` and `ethtool`.
+    Linux,
+}
+
+impl System {
+    /// Every system.
+    pub const ALL: [Self; 5] = [Self::Sonic, Self::Eos, Self::NxOs, Self::Cumulus, Self::Linux];
+
+    /// Its name in a lab file.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Sonic => "sonic",
+            Self::Eos => "eos",
+            Self::NxOs => "nx-os",
+            Self::Cumulus => "cumulus",
+            Self::Linux => "linux",
+        }
+    }
+
+    /// Its name for people, which a node has as the fact `System`.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Sonic => "SONiC",
+            Self::Eos => "EOS",
+            Self::NxOs => "NX-OS",
+            Self::Cumulus => "Cumulus Linux",
+            Self::Linux => "Linux",
+        }
+    }
+
+    /// The name of its built-in profile.
+    pub fn profile(self) -> &'static str {
+        if self == Self::Linux { "lossless" } else { self.word() }
+    }
+
+    /// The schemes that its URL may have, and an example.
+    fn urls(self) -> Option<(&'static [&'static str], &'static str)> {
+        match self {
+            Self::Sonic => Some((&["redis"], "redis://leaf1:6379")),
+            Self::Eos | Self::NxOs => Some((&["https", "http"], "https://leaf1")),
+            Self::Cumulus => Some((&["https", "http"], "https://leaf1:8765")),
+            Self::Linux => None,
+        }
+    }
+}
+
+impl FromStr for System {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let plain = |word: &str| word.to_lowercase().replace(['-', '_', ' '], "");
+        let found = Self::ALL.into_iter().find(|system| plain(system.word()) == plain(word));
+        found.ok_or_else(|| {
+            format!("there is no adapter for {word:?}; {}", advise(word, Self::ALL.map(Self::word)))
+        })
+    }
+}
+
+impl fmt::Display for System {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.word())
+    }
+}
+
+/// How a switch is read. With both a URL and a way, the URL is used.
+#[derive(Clone, PartialEq)]
+pub struct Access {
+    /// What it runs.
+    pub system: System,
+    /// How to run programs on it.
+    pub way: Option<Way>,
+    /// Where its API or its Redis server listens.
+    pub url: Option<String>,
+    /// The user's name for that URL.
+    pub user: Option<String>,
+    /// The password for that URL.
+    pub secret: Option<Secret>,
+    /// Whether the server must prove who it is.
+    pub verify_tls: bool,
+    /// PEM certificates to trust instead of the public authorities.
+    pub ca_file: Option<PathBuf>,
+    /// How many seconds old its counters may be, if not what the adapter finds or assumes.
+    pub poll: Option<f64>,
+    /// How long one request or command may take.
+    pub timeout: Duration,
+}
+
+impl Access {
+    /// No way in yet, with TLS verified.
+    pub fn new(system: System) -> Self {
+        Self {
+            system,
+            way: None,
+            url: None,
+            user: None,
+            secret: None,
+            verify_tls: true,
+            ca_file: None,
+            poll: None,
+            timeout: Duration::from_secs(30),
+        }
+    }
+
+    /// Whether it has what its system needs. It opens no file and no connection.
+    pub fn check(&self) -> Result<(), String> {
+        let system = self.system;
+        if self.poll.is_some_and(|poll| !(0.0..=300.0).contains(&poll)) {
+            return Err("`poll` is out of range; write a time from 0s to 300s".into());
+        }
+        if self.url.is_some() {
+            return self.check_url();
+        }
+        match (system.urls(), &self.way) {
+            (Some((_, example)), _) if matches!(system, System::Eos | System::NxOs) => Err(format!(
+                "{system} is read through its HTTP API; add `url = \"{example}\"`, a user and a password"
+            )),
+            (Some((_, example)), None) => Err(format!(
+                "there is no way to read this {system} switch; add `ssh`, or `url = \"{example}\"`"
+            )),
+            (None, None) => {
+                Err(format!("{system} is read by running programs on it; add `ssh` or `command`"))
+            }
+            (_, Some(_)) if self.secret.is_some() && system != System::Sonic => {
+                Err("a password is used only with `url`; remove it, and let ssh log in with a key".into())
+            }
+            (_, Some(_)) => Ok(()),
+        }
+    }
+
+    fn check_url(&self) -> Result<(), String> {
+        let uri = self.uri()?;
+        let scheme = uri.scheme_str().unwrap_or_default();
+        if scheme != "redis" && (self.user.is_none() || self.secret.is_none()) {
+            return Err(format!(
+                "the API of {} needs a login; give `user`, and the environment variable or the file that holds the password",
+                self.system
+            ));
+        }
+        if self.ca_file.is_some() && (scheme != "https" || !self.verify_tls) {
+            return Err(
+                "`ca_file` is used only with an https URL that is verified; remove it, or verify".into()
+            );
+        }
+        let host = host(&uri);
+        let local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+        if scheme != "https" && self.secret.is_some() && self.verify_tls && !local {
+            let safe = if scheme == "redis" { "ssh" } else { "https" };
+            return Err(format!(
+                "{scheme} would send the password unencrypted; use {safe}, or accept that with `verify_tls = false`"
+            ));
+        }
+        Ok(())
+    }
+
+    /// The URL, parsed. No message repeats it, since it may hold a password.
+    pub fn uri(&self) -> Result<Uri, String> {
+        let (system, url) = (self.system, self.url.as_deref().unwrap_or_default().trim());
+        let (schemes, example) = system
+            .urls()
+            .ok_or_else(|| format!("{system} has no API; replace `url` by `ssh` or `command`"))?;
+        if url.contains('@') {
+            return Err("`url` holds a login; give `user` apart, and the password in an environment variable or a file".into());
+        }
+        let fits = |uri: &Uri| {
+            let port =
+                uri.authority().and_then(|authority| authority.as_str().strip_prefix(authority.host()));
+            uri.scheme_str().is_some_and(|scheme| schemes.contains(&scheme))
+                && !host(uri).is_empty()
+                && (port == Some("") || uri.port_u16().is_some())
+                && uri.query().is_none()
+        };
+        url.parse()
+            .ok()
+            .filter(fits)
+            .ok_or_else(|| format!("`url` is not one for {system}; write it like {example}"))
+    }
+}
+
+/// A URL's host, without the brackets round an IPv6 address.
+pub fn host(uri: &Uri) -> &str {
+    uri.host().unwrap_or_default().trim_matches(['[', ']'])
+}
+
+impl fmt::Debug for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Access")
+            .field("system", &self.system)
+            .field("way", &self.way)
+            .field("url", &self.uri().ok())
+            .field("user", &self.user)
+            .field("secret", &self.secret)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,26 @@
+//! What is asked of each switch's operating system, and what its replies mean. A [`Channel`] does the I/O.
+
+mod access;
+mod cumulus;
+mod eos;
+mod json;
+mod linux;
+mod nxos;
+mod outline;
+mod port;
+mod read;
+pub mod redis;
+mod secret;
+mod session;
+mod sonic;
+
+pub use self::access::{Access, System, host};
+pub use self::read::{Error, read, replay};
+pub use self::secret::Secret;
+pub use self::session::{Channel, Failure, Memory, Query, Request, parse_json, quote};
+pub use self::sonic::config_db;
+
+/// The largest reply that is taken from a switch, in bytes.
+pub const MAX_REPLY: usize = 64 << 20;
+/// The most ports that a switch may have.
+pub const MAX_PORTS: usize = 4096;

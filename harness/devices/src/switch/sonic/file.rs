@@ -1,0 +1,60 @@
+//! A saved `config_db.json`.
+
+use crate::snapshot::{Buffer, Lane, Node, PortState, SYSTEM};
+use rocecheck_core::record::Kind;
+use serde_json::Value;
+
+use super::buffers::{Buffers, EGRESS_POOL, INGRESS_POOL};
+use super::settings;
+use super::tables::Tables;
+use crate::switch::System;
+use crate::switch::port::{check_count, natural_order};
+
+/// The priority that SONiC's templates make lossless first.
+const LOSSLESS: u8 = 3;
+
+/// The switch that a `config_db.json` describes, whole or in part; `None` if `json` has none of its tables.
+///
+/// The node's problems are the settings that make no sense.
+pub fn config_db(name: &str, json: &Value) -> Result<Option<Node>, String> {
+    let tables = Tables::from_json(json);
+    if tables.is_empty() {
+        return Ok(None);
+    }
+    let names = tables.ports();
+    check_count(names.len().max(tables.rows("WRED_PROFILE", "").count()))?;
+    let buffers = Buffers::new(&tables, false);
+    let mut node = Node::new(name, Kind::Switch);
+    node.facts.insert(SYSTEM.into(), System::Sonic.title().into());
+    super::identify(&tables, &mut node);
+    for name in names {
+        let mut port = PortState { name: name.into(), ..PortState::default() };
+        settings::fill(&tables, &buffers, name, &mut port);
+        node.ports.push(port);
+    }
+    node.ports.sort_by_cached_key(|port| natural_order(&port.name));
+    if node.ports.is_empty() {
+        node.ports = portless(&tables, &buffers);
+    }
+    node.problems.extend(tables.faults.take());
+    Ok(Some(node))
+}
+
+/// For an excerpt that names no port: each WRED profile, and the pools, as if a lossless priority used them.
+fn portless(tables: &Tables, buffers: &Buffers<'_>) -> Vec<PortState> {
+    let port = |name: String, lane: Lane| {
+        let mut port = PortState { name, ..PortState::default() };
+        port.qos.lanes.insert(LOSSLESS, Lane { buffer: Some(Buffer::Lossless), ..lane });
+        port
+    };
+    let profiles = tables.rows("WRED_PROFILE", "").map(|profile| {
+        let mut lane = Lane::default();
+        settings::marking(profile, &mut lane);
+        port(format!("WRED_PROFILE|{}", profile.key), lane)
+    });
+    let pools = tables.has("BUFFER_POOL").then(|| {
+        let (ingress_pool, egress_pool) = (buffers.pool(INGRESS_POOL), buffers.pool(EGRESS_POOL));
+        port("BUFFER_POOL".into(), Lane { ingress_pool, egress_pool, ..Lane::default() })
+    });
+    profiles.chain(pools).collect()
+}

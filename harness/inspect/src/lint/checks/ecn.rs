@@ -1,0 +1,100 @@
+//! Whether a queue marks, and marks before its senders are paused.
+
+use rocecheck_core::advice::Severity::{Error, Info, Warning};
+use rocecheck_devices::snapshot::Lane;
+
+use super::size;
+use crate::lint::end::{End, Setting};
+use crate::lint::report::Found;
+
+/// The curve itself, on any queue.
+pub(super) fn curve(end: End<'_>, lane: &Lane, found: &mut Found) {
+    let fix = || end.fix("Lower Kmin or raise Kmax.", Setting::Thresholds);
+    match lane.kmin.zip(lane.kmax) {
+        Some((kmin, kmax)) if kmin > kmax => {
+            let message = format!(
+                "Kmin ({}) lies above Kmax ({}), so there is no marking curve.",
+                size(kmin),
+                size(kmax)
+            );
+            found.add("kmin-above-kmax", Error, message, fix());
+        }
+        Some((kmin, kmax)) if kmin == kmax => {
+            let message = format!(
+                "Kmin and Kmax are both {}. Marking jumps from no packet to all, so every sender slows at once.",
+                size(kmin)
+            );
+            found.add("ecn-step", Warning, message, fix());
+        }
+        _ => {}
+    }
+    if let Some(pmax) = lane.pmax.filter(|&pmax| lane.ecn == Some(true) && (pmax <= 0.0 || pmax > 1.0)) {
+        let message = format!("Pmax is {}%, so nothing useful happens between Kmin and Kmax.", pmax * 100.0);
+        found.add("pmax-range", Warning, message, end.fix("Set it from 1% to 100%.", Setting::Thresholds));
+    }
+}
+
+/// A lossless queue of a switch that has `ports` lossless ports.
+pub(super) fn lossless(end: End<'_>, lane: &Lane, ports: u32, found: &mut Found) {
+    if lane.ecn == Some(false) {
+        let (id, cause) = match lane.kmin.or(lane.kmax) {
+            Some(_) => {
+                ("ecn-not-enabled", "the queue has WRED thresholds, but its flags do not enable ECN marking")
+            }
+            None => ("ecn-off", "the lossless queue does not mark with ECN"),
+        };
+        let message =
+            format!("{cause}. No sender gets a CNP, so pauses alone hold congestion, and spread it.");
+        found.add(id, Error, message, end.fix("Turn ECN marking on for the queue.", Setting::Marking));
+        return;
+    }
+    let Some(xoff) = lane.pause_threshold(1) else { return };
+    let origin = match lane.alpha.zip(lane.ingress_pool) {
+        Some((alpha, pool)) if lane.xoff != Some(xoff) => {
+            format!(", from α = {alpha} and a pool of {}", size(pool))
+        }
+        _ => String::new(),
+    };
+    let threshold = format!("Xoff ({}{origin})", size(xoff));
+    let fix = || end.fix("Lower the ECN thresholds, or raise Xoff.", Setting::Thresholds);
+    // Marks follow the egress queue, which all its senders fill. Pauses follow what each ingress port holds.
+    match (lane.kmin, lane.kmax) {
+        (Some(kmin), _) if kmin >= xoff => {
+            let reach = match senders(lane, kmin) {
+                Some(senders) => format!("only once {senders} ports fill the queue together"),
+                None => "never, however many ports fill the queue".into(),
+            };
+            let message = format!(
+                "Kmin ({}) is not below {threshold}. Xoff counts one ingress port and Kmin the egress queue, \
+                 so a sender is paused before any mark. Marks start {reach}.",
+                size(kmin)
+            );
+            found.add("ecn-above-xoff", Error, message, fix());
+        }
+        (_, Some(kmax)) if kmax >= xoff => {
+            let message = format!(
+                "Kmax ({}) is not below {threshold}. With few senders, pauses start while only some packets are marked.",
+                size(kmax)
+            );
+            found.add("kmax-above-xoff", Warning, message, fix());
+        }
+        (Some(kmin), _) => {
+            let shrunk = |busy: &u32| lane.pause_threshold(*busy).is_some_and(|xoff| xoff <= kmin);
+            if let Some(busy) = (2..=ports).find(shrunk) {
+                let message = format!(
+                    "{threshold} falls as the pool fills. With {busy} ports congested at once, each towards \
+                     a queue of its own, it is down to Kmin ({}), and pauses come before marks.",
+                    size(kmin)
+                );
+                let fix = end.fix("If that many are congested in practice, lower Kmin.", Setting::Thresholds);
+                found.add("xoff-shrinks", Info, message, fix);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// How many paused ingress ports together hold more than `depth`.
+fn senders(lane: &Lane, depth: f64) -> Option<u32> {
+    (2..=1024).find(|&ports| lane.pause_threshold(ports).is_some_and(|each| each * f64::from(ports) > depth))
+}

@@ -1,0 +1,51 @@
+//! Whether PFC is on, and alone.
+
+use rocecheck_core::advice::Severity::{Error, Warning};
+use rocecheck_devices::snapshot::{Buffer, Lane};
+
+use crate::lint::end::{End, Setting};
+use crate::lint::report::{Found, priorities};
+
+pub(super) fn check(end: End<'_>, found: &mut Found) {
+    let qos = end.qos();
+    let Some(pfc) = &qos.pfc else { return };
+    if !pfc.is_empty() {
+        if qos.global_pause == Some(true) {
+            let message = format!(
+                "link-wide PAUSE is on beside PFC on {}. A port runs only one of them, and some drivers \
+                 silently drop PFC for it.",
+                priorities(pfc)
+            );
+            let how = if end.is_host() { " with `ethtool -A DEV rx off tx off`" } else { "" };
+            found.add(
+                "pause-and-pfc",
+                Warning,
+                message,
+                format!("Turn link-wide PAUSE off{how}, then set PFC again."),
+            );
+        }
+        return;
+    }
+    let lanes = |test: fn(&Lane) -> bool| -> Vec<u8> {
+        qos.lanes.iter().filter(|(_, lane)| test(lane)).map(|(priority, _)| *priority).collect()
+    };
+    let (buffered, marked) =
+        (lanes(|lane| lane.buffer == Some(Buffer::Lossless)), lanes(|lane| lane.ecn == Some(true)));
+    let emptied = end.port.facts.contains_key("pfc_enable");
+    let (severity, though) = match (&buffered[..], &marked[..]) {
+        ([_, ..], _) => (Error, format!(", though there is a lossless buffer for {}", priorities(&buffered))),
+        (_, [_, ..]) => {
+            (if emptied { Error } else { Warning }, format!(", though ECN is on for {}", priorities(&marked)))
+        }
+        _ => (Warning, String::new()),
+    };
+    let cause = if emptied { "pfc_enable is empty, so no priority has PFC" } else { "no priority has PFC" };
+    let instead = if qos.global_pause == Some(true) {
+        "Link-wide PAUSE stops all traffic instead."
+    } else {
+        "RoCE packets are dropped when a buffer fills."
+    };
+    let fix =
+        end.fix("Turn PFC on for the priority of RoCE, unless this port is meant to be lossy.", Setting::Pfc);
+    found.add("pfc-off", severity, format!("{cause}{though}. {instead}"), fix);
+}

@@ -1,0 +1,148 @@
+//! Telling what a file is, and reading it.
+
+use rocecheck_core::advice::Severity::{Info, Warning};
+use rocecheck_core::profile::Source;
+use rocecheck_core::text::{decode, line_of};
+use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::snapshot::{Node, Qos};
+use rocecheck_devices::text::{self, MAX_BYTES};
+use serde_json::Value;
+
+use crate::lint::profile;
+use crate::lint::report::Found;
+
+const KINDS: &str = "give a profile, a snapshot, SONiC's config_db.json, or the output of mlnx_qos, dcb, \
+    lldptool or cma_roce_tos";
+/// Words by which a damaged `config_db.json` is known.
+const SONIC_WORDS: [&str; 5] = ["\"PORT", "\"BUFFER_", "\"WRED_PROFILE", "\"DEVICE_METADATA", "\"QUEUE"];
+
+/// One file, read.
+pub struct Input {
+    /// Its name.
+    pub name: String,
+    /// What it is, for people.
+    pub kind: String,
+    /// The hosts and switches in it.
+    pub nodes: Vec<Node>,
+    /// Whether it is a tool's output, which tells only a part of a host's settings.
+    pub(crate) partial: bool,
+    /// What was found in reading it.
+    pub(crate) found: Found,
+}
+
+impl Input {
+    /// Reads the file `name`, whatever kind it is. The error names it, the cause and the fix.
+    pub fn read(name: &str, bytes: &[u8]) -> Result<Self, String> {
+        if bytes.len() > MAX_BYTES {
+            return Err(format!("{name} is larger than {} MiB; {KINDS}", MAX_BYTES >> 20));
+        }
+        let text = decode(bytes);
+        if text.trim().is_empty() {
+            return Err(format!("{name} is empty; {KINDS}"));
+        }
+        let input = if text::is_snapshot(bytes) {
+            let nodes = text::read_snapshot(name, bytes).map_err(|error| error.to_string())?.nodes;
+            Self::new(name, "a snapshot", nodes)
+        } else if let Some(node) = config_db(name, &text)? {
+            Self::new(name, "a SONiC configuration", vec![node]).doubting("bad-setting", "Correct the entry.")
+        } else if is_profile(name, &text) {
+            return Self::profile(name, &Source::parse(name, bytes).map_err(|error| error.to_string())?);
+        } else {
+            let node = text::read(name, bytes, &Knowledge::built_in()).map_err(|error| {
+                match error.is_unrecognised() {
+                    true => format!("{name} is nothing that lint knows; {KINDS}"),
+                    false => error.to_string(),
+                }
+            })?;
+            let kind =
+                format!("the output of {}", node.facts.get("Read from").map_or("a tool", String::as_str));
+            let input = Self { partial: true, ..Self::new(name, &kind, vec![node]) };
+            input.doubting("bad-line", "Save the tool's output again, whole and unwrapped.")
+        };
+        let mut ports = input.nodes.iter().flat_map(|node| &node.ports);
+        if ports.all(|port| port.qos == Qos::default() && port.neighbours.is_empty()) {
+            return Err(format!("{name} is {}, but holds no setting to check; {KINDS}", input.kind));
+        }
+        Ok(input.noting_gaps())
+    }
+
+    /// A profile that is already parsed, such as a built-in one.
+    pub fn profile(name: &str, source: &Source) -> Result<Self, String> {
+        let (node, found) = profile::node(name, source).map_err(|error| error.to_string())?;
+        Ok(Self { found, ..Self::new(name, "a profile", vec![node]) })
+    }
+
+    fn new(name: &str, kind: &str, nodes: Vec<Node>) -> Self {
+        Self { name: name.into(), kind: kind.into(), nodes, partial: false, found: Found::default() }
+    }
+
+    /// Makes a warning of each thing in the file that made no sense.
+    fn doubting(mut self, id: &str, fix: &str) -> Self {
+        let problems: Vec<String> = self.nodes.iter_mut().flat_map(|node| node.problems.drain(..)).collect();
+        if !problems.is_empty() {
+            let message = format!(
+                "{}. What rests on that was not checked.",
+                crate::lint::report::some(problems.into_iter(), ". ")
+            );
+            self.found.add(id, Warning, message, fix);
+        }
+        self
+    }
+
+    /// Tells what could not be read when a snapshot was taken.
+    fn noting_gaps(mut self) -> Self {
+        for node in self.nodes.iter().filter(|node| !node.problems.is_empty()) {
+            let problems = crate::lint::report::some(
+                node.problems.iter().map(|text| text.trim_end_matches('.').into()),
+                ". ",
+            );
+            let message = format!("{} was not read in full: {problems}.", node.name);
+            let severity = if node.ports.is_empty() { Warning } else { Info };
+            self.found.add("not-read", severity, message, "Mend that, and take the snapshot again.");
+        }
+        self
+    }
+}
+
+fn is_profile(name: &str, text: &str) -> bool {
+    let sets =
+        |line: &str| line.split_once('=').is_some_and(|(key, _)| ["format", "extends"].contains(&key.trim()));
+    name.to_lowercase().ends_with(".toml") || text.lines().any(sets)
+}
+
+/// The switch in `text`, if that is SONiC's JSON. A prompt may stand above it and below.
+fn config_db(name: &str, text: &str) -> Result<Option<Node>, String> {
+    // A brace that opens the JSON is followed by a name. One in a prompt is not.
+    let opens = |at: &usize| text[at + 1..].trim_start().starts_with('"');
+    let start = text.match_indices('{').map(|(at, _)| at).find(opens).or(text.find('{'));
+    let Some(start) = start.filter(|_| SONIC_WORDS.iter().any(|word| text.contains(word))) else {
+        return Ok(None);
+    };
+    text::check_json(name, text).map_err(|error| error.to_string())?;
+    let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
+    let broken = |line: usize, cause: &str| {
+        format!(
+            "{name}, line {line}: {cause}; mend the JSON, or save it again with `sonic-cfggen -d --print-data`"
+        )
+    };
+    let json = match values.next() {
+        Some(Ok(json)) => json,
+        Some(Err(error)) => {
+            let cause = error.to_string();
+            let cause = if error.is_eof() {
+                "the file is cut off"
+            } else {
+                cause.split(" at line").next().unwrap_or_default()
+            };
+            return Err(broken(line_of(text, start) + error.line().saturating_sub(1), cause));
+        }
+        None => return Ok(None),
+    };
+    let end = start + values.byte_offset();
+    match text[end..].find(['{', '}', '"']) {
+        Some(more) => {
+            Err(broken(line_of(text, end + more), "more JSON follows the end of the configuration"))
+        }
+        None => rocecheck_devices::switch::config_db(name, &json).map_err(|cause| format!("{name}: {cause}")),
+    }
+}

@@ -1,0 +1,116 @@
+//! NX-OS, against a server that replays NX-API.
+
+use rocecheck_core::units::BitRate;
+use rocecheck_devices::snapshot::{Metric, Node, Optics, Trust, Watchdog};
+use rocecheck_devices::switch::System;
+use rocecheck_testkit::needs;
+use serde_json::json;
+
+use crate::server::Server;
+use crate::support::{Replies, names, neighbour, public, read};
+
+const DETAIL: &str = "show interface priority-flow-control detail";
+
+fn node(replies: Replies) -> Node {
+    read(&Server::new(System::NxOs, replies).access, &[]).unwrap()
+}
+
+#[test]
+fn only_show_commands_are_sent() {
+    let replies = Replies::of(System::NxOs);
+    let server = Server::new(System::NxOs, replies.clone());
+    assert_eq!(names(&read(&server.access, &["Eth1/10", "Eth1/1 ; reload"]).unwrap()), ["Eth1/10"]);
+    assert_eq!(server.asked(), replies.names());
+    assert!(replies.names().iter().all(|name| name.starts_with("show ") && !name.contains(';')));
+}
+
+#[test]
+fn settings_come_from_the_policies() {
+    let node = node(Replies::of(System::NxOs));
+    assert_eq!(
+        (names(&node), node.uptime, node.problems.len()),
+        (vec!["Ethernet1/1", "Ethernet1/10"], Some(93_784.0), 0)
+    );
+    let (qos, bare) = (&node.ports[0].qos, &node.ports[1].qos);
+    assert_eq!((qos.pfc.clone(), qos.trust), (Some(vec![3]), Some(Trust::Dscp)));
+    assert_eq!((bare.pfc.clone(), bare.trust, bare.watchdog_on), (Some(vec![]), None, Some(false)));
+    assert_eq!([0, 24, 26, 27, 30, 48].map(|dscp| qos.dscp_priority[&dscp]), [0, 3, 3, 0, 3, 7]);
+    let lane = &qos.lanes[&3];
+    assert_eq!(
+        (lane.ecn, lane.kmin, lane.kmax, lane.pmax),
+        (Some(true), Some(153_600.0), Some(3_072_000.0), Some(0.07))
+    );
+    assert_eq!(
+        (lane.weight, qos.lanes[&0].weight, qos.lanes[&7].strict),
+        (Some(60.0), Some(40.0), Some(true))
+    );
+    let watchdog = Watchdog {
+        detection: Some(0.2),
+        restoration: Some(1.0),
+        poll: Some(0.1),
+        action: Some("drop".into()),
+    };
+    assert_eq!((qos.watchdog.clone(), lane.stormed), (Some(watchdog), Some(true)));
+}
+
+#[test]
+fn counters_neighbours_and_optics_are_read() {
+    let node = node(Replies::of(System::NxOs));
+    let port = &node.ports[0];
+    assert_eq!(
+        (port.speed, port.mtu, port.value(Metric::CrcErrors, None)),
+        (Some(BitRate::gbps(100)), Some(9216), Some(5))
+    );
+    let expected = [
+        (Metric::PfcReceived, 12),
+        (Metric::PfcSent, 7),
+        (Metric::TxPackets, 1200),
+        (Metric::Marked, 45),
+        (Metric::TxDiscards, 3),
+        (Metric::QueueBytes, 416),
+        (Metric::WatchdogFired, 2),
+        (Metric::WatchdogRestored, 1),
+        (Metric::WatchdogDropped, 520),
+    ];
+    assert_eq!(
+        expected.map(|(metric, _)| port.value(metric, Some(3))),
+        expected.map(|(_, value)| Some(value))
+    );
+    assert_eq!(port.neighbours, [neighbour(None, "02:00:00:00:0b:01", "02:00:00:00:0b:02")]);
+    assert_eq!(
+        port.optics,
+        Some(Optics { rx_power: vec![-3.25], tx_power: vec![-1.5], rx_low_warning: Some(-10.3) })
+    );
+    assert!(node.ports[1].neighbours.is_empty() && node.ports[1].optics.is_none());
+}
+
+#[test]
+fn a_command_with_nothing_to_show_is_no_problem() {
+    let nothing = json!({"jsonrpc": "2.0", "result": null, "id": 1});
+    let node = node(
+        Replies::of(System::NxOs)
+            .with("show queuing pfc-queue detail", &nothing)
+            .with("show lldp neighbors detail", &nothing),
+    );
+    assert_eq!((node.problems.len(), node.ports[0].value(Metric::WatchdogFired, Some(3))), (0, None));
+    assert_eq!(node.ports[0].qos.watchdog.as_ref().unwrap().detection, None);
+}
+
+#[needs(shared)]
+#[test]
+fn without_a_structure_the_public_table_is_read() {
+    let table = public("nxos/show-interface-priority-flow-control.txt");
+    // The one row with counts is for a kind of port that only a fabric interconnect has.
+    let table = json!({"result": {"msg": table.replace("Br-Ethernet1/17/1", "Ethernet1/10")}});
+    let node =
+        node(Replies::of(System::NxOs).without(DETAIL).with("show interface priority-flow-control", table));
+    assert!(
+        node.problems[0].starts_with(&format!("`{DETAIL}` gave: % Invalid command;")),
+        "{:?}",
+        node.problems
+    );
+    let pauses =
+        |at: usize| [Metric::PfcReceived, Metric::PfcSent].map(|metric| node.ports[at].value(metric, None));
+    assert_eq!([0, 1].map(pauses), [[Some(0), Some(0)], [Some(373_112_640), Some(5_422_273)]]);
+    assert_eq!(node.ports[0].qos.pfc, Some(vec![]));
+}
