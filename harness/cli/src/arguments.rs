@@ -1,16 +1,13 @@
 //! The command line.
 
-use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use rocecheck_core::profile::{ProfileError, Source};
-use rocecheck_core::record::Run as Record;
-use rocecheck_core::units::BitRate;
-use rocecheck_model::reference::Alterations;
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::values;
+use crate::commands::*;
+use crate::options::Run;
+use crate::output::Format;
+use crate::{Failure, signals, source};
 
 const EXIT_CODES: &str = "Exit codes, the first that applies:
   2  bad input, a case in error, or nothing but skips
@@ -55,236 +52,81 @@ pub enum Command {
         profile: Option<PathBuf>,
     },
     /// Show that the cases catch every fault, and raise no false alarm.
-    Selftest(Selftest),
+    Selftest(selftest::Selftest),
     /// Find loss, pauses, congestion and DCBX mismatches in a capture.
-    Analyze(crate::commands::analyze::Analyze),
+    Analyze(analyze::Analyze),
     /// Write the reports of a stored run again, or judge it against another profile.
-    Report(crate::commands::report::Report),
+    Report(report::Report),
     /// Show what changed between two runs. The exit code is 1 if a pass was lost, or a failure is new or worse.
-    Compare(crate::commands::compare::Compare),
-    /// Preparing a lab.
-    #[command(flatten)]
-    Lab(crate::commands::lab::Command),
-    /// Reading a live fabric.
-    #[command(flatten)]
-    Live(crate::commands::live::Command),
-    /// Explaining counters.
-    #[command(flatten)]
-    Diagnose(crate::commands::diagnose::Command),
-    /// Checking configurations.
-    #[command(flatten)]
-    Lint(crate::commands::lint::Command),
-    /// Work by hand.
-    #[command(flatten)]
-    ByHand(crate::commands::by_hand::Command),
-    /// Files for other programs.
-    #[command(flatten)]
-    Generate(crate::commands::generate::Command),
+    Compare(compare::Compare),
+    /// Write a lab file from what some hosts show. It sends nothing on their ports.
+    Init(init::Init),
+    /// Check a lab, with the fix for each problem, and list the cases that it can run.
+    Doctor(doctor::Doctor),
+    /// Undo what a run that crashed has left on a lab's hosts and switches.
+    Restore {
+        /// The lab file.
+        #[arg(long, value_name = "FILE")]
+        lab: PathBuf,
+    },
+    /// Serve a controller over standard input and output. The other commands start this by themselves.
+    #[command(hide = true)]
+    Agent,
+    /// Stand in for a lossless NIC on this host, to try a lab without hardware.
+    #[command(hide = true)]
+    ReferenceNic(reference_nic::ReferenceNic),
+    /// Save counters, settings, neighbours and optical power, for `diagnose` and `lint`.
+    #[command(after_help = source::EXIT_CODES)]
+    Snapshot(Box<snapshot::Arguments>),
+    /// Show pauses, marks, CNPs and queue depths as they change.
+    #[command(after_help = source::EXIT_CODES)]
+    Watch(Box<watch::Arguments>),
+    /// Find out from two readings of the counters why a fabric pauses or loses packets.
+    Diagnose(diagnose::Diagnose),
+    /// Check the settings of hosts and switches, each by itself and against the others.
+    Lint(lint::Lint),
+    /// Send PFC, CE-marked packets or CNPs on an interface, for ten minutes at most.
+    Inject(inject::Inject),
+    /// Run QPs with a chosen class between two ports, and print their rate.
+    Traffic(traffic::Traffic),
+    /// Print a profile for a fleet, from the run of a known-good device.
+    Baseline(baseline::Baseline),
+    /// Write a run's reports and captures for a vendor or the public, with aliases for names and addresses.
+    Redact(redact::Redact),
+    /// Write the man pages, shell completions or a JSON Schema.
+    #[command(subcommand)]
+    Generate(generate::Product),
 }
 
-/// Text or JSON.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    /// Tables for people.
-    #[default]
-    Text,
-    /// JSON for programs.
-    Json,
-}
-
-/// Where cases run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum TestbedName {
-    /// Real rxe QPs in QEMU guests.
-    Softroce,
-    /// The reference devices alone, in virtual time.
-    Model,
-}
-
-impl TestbedName {
-    /// Its name on the command line.
-    pub fn name(self) -> &'static str {
-        if self == Self::Model { "model" } else { "softroce" }
-    }
-}
-
-/// Which instruments cases may use.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Instruments {
-    /// Whatever the testbed has.
-    #[default]
-    All,
-    /// Only what offloaded NICs offer: no capture of QP traffic or of received PFC.
-    Hardware,
-}
-
-/// What shapes a testbed.
-#[derive(Clone, Debug, Args)]
-pub struct SiteOptions {
-    /// Which instruments cases may use.
-    #[arg(long, value_enum, default_value_t)]
-    pub instruments: Instruments,
-    /// The speed of the model's links, from 10G to 800G [default: 100G].
-    #[arg(long, value_parser = speed)]
-    pub speed: Option<BitRate>,
-    /// The seed of the reference devices, and of the model's instruments.
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    pub seed: u64,
-    /// How long a guest may be silent before it counts as hung [default: 60s].
-    #[arg(long, value_name = "TIME", value_parser = patience)]
-    pub guest_timeout: Option<Duration>,
-    /// How many devices are tested at once [default: one for each core; in a lab, all that share no cable].
-    #[arg(long, value_name = "N")]
-    pub jobs: Option<NonZeroUsize>,
-}
-
-/// The options that a resumed run takes from its folder.
-const FIRST_TIME_ONLY: [&str; 16] = [
-    "filters",
-    "quick",
-    "testbed",
-    "dry_run",
-    "devices",
-    "profile",
-    "require",
-    "faults",
-    "quirks",
-    "settings",
-    "configured",
-    "hidden",
-    "out",
-    "instruments",
-    "speed",
-    "seed",
-];
-
-/// The options of `run`.
-#[derive(Clone, Debug, Parser)]
-pub struct Run {
-    /// Parts of case ids; with none, every case.
-    #[arg(value_name = "FILTER")]
-    pub filters: Vec<String>,
-    /// Run only the main cases of each suite.
-    #[arg(long)]
-    pub quick: bool,
-    /// Where the cases run.
-    #[arg(long, value_enum, default_value = "softroce")]
-    pub testbed: TestbedName,
-    /// Run on the hosts and switches of this lab file instead.
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["testbed", "speed", "seed", "faults", "quirks", "settings", "configured", "hidden"])]
-    pub lab: Option<PathBuf>,
-    /// Print every change to the lab and every storm, and make none.
-    #[arg(long, requires = "lab")]
-    pub dry_run: bool,
-    /// Send on a lab's port though it has other people's QPs or traffic.
-    #[arg(long)]
-    pub force: bool,
-    /// Go on with the interrupted run in this folder, with the options that it was given. If its lab file
-    /// has moved, add --lab.
-    #[arg(long, value_name = "DIR", conflicts_with_all = FIRST_TIME_ONLY)]
-    pub resume: Option<PathBuf>,
-    /// Test only this device; may be repeated.
-    #[arg(long = "device", value_name = "NAME")]
-    pub devices: Vec<String>,
-    /// What the devices are judged against: a built-in profile, or a TOML file.
-    #[arg(long, value_name = "NAME|FILE")]
-    pub profile: Option<PathBuf>,
-    /// Make a skip of these cases an error, on devices of their kind; may be repeated.
-    #[arg(long, value_name = "FILTER")]
-    pub require: Vec<String>,
-    /// Give a reference device a fault from `rocecheck faults`; may be repeated.
-    #[arg(long = "fault", value_name = "NAME")]
-    pub faults: Vec<String>,
-    /// Make a reference device a legal variant from `rocecheck faults --legal`; may be repeated.
-    #[arg(long = "quirk", value_name = "NAME")]
-    pub quirks: Vec<String>,
-    /// Change how a reference device behaves, unknown to its profile; may be repeated.
-    ///
-    /// The keys are pause_scale; for the NIC cnp_interval, first_cut, first_target, rate_timer, byte_counter,
-    /// gain, alpha_timer, monitor_period and min_rate; and for the switch kmin, kmax, pmax, weight, cell, xoff,
-    /// xon, pool, headroom, lossy_limit, detection_time, restoration_time and poll. Under softroce, kmin, kmax
-    /// and pmax also set the bridge's red queue. A bare number is in seconds, bytes or a ratio; 50us and 150KB
-    /// work too.
-    #[arg(long = "set", value_name = "KEY=VALUE")]
-    pub settings: Vec<String>,
-    /// Like --set, but the device reports the value, so that it is judged by it; may be repeated.
-    ///
-    /// On the model, mtu and latency also set those of the hosts.
-    #[arg(long = "configure", value_name = "KEY=VALUE")]
-    pub configured: Vec<String>,
-    /// Leave a profile's key, such as buffer.cell, out of what a reference device reports; may be repeated.
-    #[arg(long = "hide", value_name = "KEY")]
-    pub hidden: Vec<String>,
-    /// The run's folder, absent or empty [default: a new one under rocecheck-runs].
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// What shapes the reports.
-    #[command(flatten)]
-    pub publish: crate::publish::PublishOptions,
-    /// What shapes the testbed.
-    #[command(flatten)]
-    pub site: SiteOptions,
-}
-
-impl Run {
-    /// The options that a stored run was started with.
-    pub fn of_stored(run: &Record) -> Option<Self> {
-        match Arguments::try_parse_from(shlex::split(&run.command)?).ok()?.command {
-            Command::Run(options) => Some(*options),
-            _ => None,
+impl Arguments {
+    /// Runs the command, and gives the process's exit code.
+    pub(crate) fn run(self) -> Result<u8, Failure> {
+        let format = self.format;
+        match self.command {
+            Command::Run(options) => run::run(&options, format),
+            Command::List { filters } => list::list(&filters, format),
+            Command::Faults { legal } => faults::faults(legal, format),
+            Command::Profiles { profile } => profiles::profiles(profile.as_deref(), format),
+            Command::Selftest(options) => selftest::selftest(&options, format),
+            Command::Analyze(options) => analyze::analyze(&options, format),
+            Command::Report(options) => report::report(&options, format),
+            Command::Compare(options) => compare::compare(&options, format),
+            Command::Init(options) => init::init(&options, format),
+            Command::Doctor(options) => doctor::doctor(&options, format),
+            Command::Restore { lab } => restore::restore(&lab, format),
+            Command::Agent => {
+                Ok(rocecheck_lab::resident::serve(signals::cancellation_of_agent()?).map(|()| 0)?)
+            }
+            Command::ReferenceNic(options) => reference_nic::serve(options),
+            Command::Snapshot(options) => snapshot::snapshot(&options, format),
+            Command::Watch(options) => watch::watch(&options, format),
+            Command::Diagnose(options) => diagnose::diagnose(&options, format),
+            Command::Lint(options) => lint::lint(&options, format),
+            Command::Inject(options) => inject::inject(&options, format),
+            Command::Traffic(options) => traffic::traffic(&options, format),
+            Command::Baseline(options) => baseline::baseline(&options, format),
+            Command::Redact(options) => redact::redact(&options, format),
+            Command::Generate(product) => generate::generate(&product, Self::command()).map(|()| 0),
         }
     }
-
-    /// Reads the profile that `--profile` names.
-    pub fn source(&self) -> Result<Option<Source>, ProfileError> {
-        self.profile.as_ref().map(|name| Source::load(name, Path::new(""))).transpose()
-    }
-
-    /// What the options change in the reference devices.
-    pub fn alterations(&self) -> Alterations {
-        Alterations {
-            quirks: self.quirks.clone(),
-            faults: self.faults.clone(),
-            configured: self.configured.clone(),
-            settings: self.settings.clone(),
-            hidden: self.hidden.clone(),
-        }
-    }
-}
-
-/// The options of `selftest`.
-#[derive(Clone, Debug, Args)]
-pub struct Selftest {
-    /// Parts of the names of faults and legal variants; with none, all of them and the healthy devices.
-    /// With --random: parts of the ids of the cases that the correct devices meet.
-    #[arg(value_name = "FILTER")]
-    pub filters: Vec<String>,
-    /// Where to run. Under softroce each fault meets only the case that is meant to catch it, and with
-    /// no filter only one fault of each suite is tried.
-    #[arg(long, value_enum, default_value = "model")]
-    pub testbed: TestbedName,
-    /// Try only the healthy devices and the legal variants.
-    #[arg(long)]
-    pub no_faults: bool,
-    /// How many seeds each device is tried with.
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=100_000))]
-    pub seeds: u64,
-    /// Draw this many pairs of devices from the values that ship, and try each healthy and with a fault.
-    #[arg(long, value_name = "N", conflicts_with_all = ["testbed", "seeds", "speed", "pairs"],
-        value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
-    pub random: Option<u64>,
-    /// Try every fault on every legal variant.
-    #[arg(long, conflicts_with_all = ["testbed", "seeds", "no_faults"])]
-    pub pairs: bool,
-    /// What shapes the testbed.
-    #[command(flatten)]
-    pub site: SiteOptions,
-}
-
-fn speed(text: &str) -> Result<BitRate, String> {
-    values::rate(text, 10e9..=800e9, "the model runs at 10G to 800G; write a speed such as 400G")
-}
-
-fn patience(text: &str) -> Result<Duration, String> {
-    values::time(text, 1.0..=86_400.0, "write a time from 1s to 86400s")
 }

@@ -4,18 +4,15 @@ use std::path::Path;
 
 use rocecheck_core::case::Case;
 use rocecheck_core::lab::{Device, IpVersion, Lab};
-use rocecheck_core::needs::Need;
 use rocecheck_core::profile::{Profile, Source};
 use rocecheck_core::record::{CaseResult, ErrorKind, Skip, SkipKind, Verdict};
 use rocecheck_core::rehearsal::Storm;
 use rocecheck_core::roles::{self, Setup};
 use rocecheck_core::testbed::Broken;
 use rocecheck_core::text::{advise, suggest};
-use rocecheck_model::faults;
 
 use crate::Failure;
-use crate::arguments::{Run, TestbedName};
-use crate::site::Site;
+use crate::options::Run;
 
 /// One variant of a case on one device.
 #[derive(Debug)]
@@ -80,48 +77,6 @@ impl Job {
             storms: Vec::new(),
         });
         Ok(Self { device: device.clone(), items: items.collect(), profile })
-    }
-
-    /// Checks every option against the lab, and decides what will run.
-    pub fn for_run(options: &Run, site: &Site, source: Option<&Source>) -> Result<Vec<Self>, Failure> {
-        let lab = site.testbed().lab();
-        let (cases, devices) = (check_filters(options)?, select_devices(lab, &options.devices)?);
-        for filter in &options.require {
-            let is_for = |case: &Case, device: &Device| {
-                !case.needs.iter().any(|need| matches!(need, Need::Is(kind) if *kind != device.kind))
-            };
-            let mut named = cases.iter().filter(|case| case.id.contains(filter));
-            if !named.any(|case| devices.iter().any(|device| is_for(case, device))) {
-                return Err(Failure(format!(
-                    "--require {filter:?} names only cases for a kind of device that this run lacks; add such a \
-                     device, or leave it out"
-                )));
-            }
-        }
-        match (site.rack(), &options.lab) {
-            (Some(rack), _) => {
-                return devices.into_iter().map(|device| Self::in_lab(rack, device, &cases)).collect();
-            }
-            (None, Some(_)) => return Err(Failure("only `rocecheck run` takes --lab; leave it out".into())),
-            (None, None) => {}
-        }
-        for (flag, changed) in site.applied() {
-            if !devices.iter().any(|device| changed.contains(&device.name.as_str())) {
-                return Err(Failure(format!(
-                    "{flag} changes only {}, which --device leaves out; add it",
-                    changed.join(" and ")
-                )));
-            }
-        }
-        let needs_model = |name: &&String| faults::fault(name).is_ok_and(|fault| fault.needs_model());
-        if let Some(name) =
-            options.faults.iter().find(needs_model).filter(|_| options.testbed != TestbedName::Model)
-        {
-            return Err(Failure(format!(
-                "the fault {name} lies in the transport, which under SoftRoCE is rxe's own; use --testbed model"
-            )));
-        }
-        devices.into_iter().map(|device| Self::new(lab, device, source, &cases)).collect()
     }
 
     /// How many cases will run.

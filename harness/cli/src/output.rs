@@ -2,9 +2,23 @@
 
 use std::io::{self, ErrorKind, Write};
 
+use clap::ValueEnum;
+use rocecheck_core::text::printable;
+use rocecheck_reports::{Terminal, table};
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::Failure;
+
+/// Text or JSON.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// Tables for people.
+    #[default]
+    Text,
+    /// JSON for programs.
+    Json,
+}
 
 /// Prints results. A reader that has gone, as `head` does, is no error.
 pub fn print(text: &str) -> Result<(), Failure> {
@@ -28,4 +42,23 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
 /// Tells the user something. With stderr closed there is nobody to tell.
 pub fn tell(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// One line for each label and its text.
+pub fn rows(rows: &[(&str, String)]) -> String {
+    rows.iter().map(|(label, text)| format!("{label:<12}{}\n", printable(text))).collect()
+}
+
+/// Prints each entry as its object, or as its row.
+pub fn list<const N: usize>(
+    format: Format,
+    headers: [&str; N],
+    entries: impl Iterator<Item = (Value, [String; N])>,
+) -> Result<u8, Failure> {
+    let (objects, rows): (Vec<_>, Vec<_>) = entries.unzip();
+    match format {
+        Format::Text => print(&table(&headers, rows, Terminal::detect())),
+        Format::Json => print_json(&objects),
+    }
+    .map(|()| 0)
 }

@@ -10,7 +10,7 @@ use rocecheck_core::text::{file_name, printable, read_small};
 use rocecheck_core::waiver::Waivers;
 use rocecheck_reports::Terminal;
 
-use crate::arguments::Format;
+use crate::output::Format;
 use crate::{Failure, output};
 
 /// Beyond this many devices, only the index is named.

@@ -4,19 +4,23 @@ use std::path::Path;
 use std::time::Duration;
 
 use rocecheck_core::advice::Finding;
+use rocecheck_core::case::Case;
+use rocecheck_core::lab::Device;
+use rocecheck_core::needs::Need;
 use rocecheck_core::profile::Source;
 use rocecheck_core::testbed::Testbed;
 use rocecheck_core::units::BitRate;
 use rocecheck_lab::{Intent, Rack};
 use rocecheck_labfile::LabFile;
 use rocecheck_model::ModelTestbed;
+use rocecheck_model::faults;
 use rocecheck_model::reference::{Alterations, Behaviour};
 use rocecheck_testbed::CancellationToken;
 use rocecheck_testbed::softroce::{self, SoftRoce};
 
 use crate::Failure;
-use crate::arguments::{Instruments, Run, SiteOptions, TestbedName};
 use crate::job::{self, Job};
+use crate::options::{Instruments, Run, SiteOptions, TestbedName};
 
 /// The speed of the model's links unless another is asked for.
 pub const MODEL_SPEED: BitRate = BitRate::gbps(100);
@@ -155,5 +159,49 @@ impl Site {
             Kind::SoftRoce(guest) => guest.as_ref(),
             Kind::Lab(rack) => rack.as_ref(),
         }
+    }
+}
+
+impl Job {
+    /// Checks every option against the lab, and decides what will run.
+    pub fn for_run(options: &Run, site: &Site, source: Option<&Source>) -> Result<Vec<Self>, Failure> {
+        let lab = site.testbed().lab();
+        let (cases, devices) = (job::check_filters(options)?, job::select_devices(lab, &options.devices)?);
+        for filter in &options.require {
+            let is_for = |case: &Case, device: &Device| {
+                !case.needs.iter().any(|need| matches!(need, Need::Is(kind) if *kind != device.kind))
+            };
+            let mut named = cases.iter().filter(|case| case.id.contains(filter));
+            if !named.any(|case| devices.iter().any(|device| is_for(case, device))) {
+                return Err(Failure(format!(
+                    "--require {filter:?} names only cases for a kind of device that this run lacks; add such a \
+                     device, or leave it out"
+                )));
+            }
+        }
+        match (site.rack(), &options.lab) {
+            (Some(rack), _) => {
+                return devices.into_iter().map(|device| Self::in_lab(rack, device, &cases)).collect();
+            }
+            (None, Some(_)) => return Err(Failure("only `rocecheck run` takes --lab; leave it out".into())),
+            (None, None) => {}
+        }
+        for (flag, changed) in site.applied() {
+            if !devices.iter().any(|device| changed.contains(&device.name.as_str())) {
+                return Err(Failure(format!(
+                    "{flag} changes only {}, which --device leaves out; add it",
+                    changed.join(" and ")
+                )));
+            }
+        }
+        let needs_model = |name: &&String| faults::fault(name).is_ok_and(|fault| fault.needs_model());
+        if let Some(name) =
+            options.faults.iter().find(needs_model).filter(|_| options.testbed != TestbedName::Model)
+        {
+            return Err(Failure(format!(
+                "the fault {name} lies in the transport, which under SoftRoCE is rxe's own; use --testbed model"
+            )));
+        }
+        devices.into_iter().map(|device| Self::new(lab, device, source, &cases)).collect()
     }
 }

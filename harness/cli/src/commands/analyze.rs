@@ -10,8 +10,8 @@ use rocecheck_frames::Priority;
 use rocecheck_inspect::capture::{self, Options};
 use rocecheck_reports::{Terminal, analysis_page, analysis_text};
 
-use crate::arguments::Format;
 use crate::files::{Kind, Output};
+use crate::output::Format;
 use crate::{Failure, files, output, values};
 
 const EXIT_CODES: &str = "Exit codes:

@@ -9,8 +9,9 @@ use rocecheck_core::store::Store;
 use rocecheck_core::text::printable;
 use rocecheck_reports::{Compared, Terminal, comparison_page, comparison_text};
 
-use crate::arguments::{Format, Run};
 use crate::files::{Kind, Output};
+use crate::options::Run;
+use crate::output::Format;
 use crate::{Failure, job, output, publish};
 
 const EXIT_CODES: &str = "Exit codes, the first that applies:

@@ -19,7 +19,7 @@ use rocecheck_core::trials::Trial;
 use rocecheck_core::way::shell_line;
 
 use super::run::outline;
-use crate::arguments::Format;
+use crate::output::Format;
 use crate::publish::{PublishOptions, Publisher};
 use crate::{Failure, job};
 

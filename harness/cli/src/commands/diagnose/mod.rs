@@ -5,13 +5,13 @@ mod view;
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
+use clap::Args;
 use rocecheck_core::advice::Finding;
 use rocecheck_core::units::Unit;
 use rocecheck_inspect::counters;
 use rocecheck_reports::Terminal;
 
-use crate::arguments::Format;
+use crate::output::Format;
 use crate::{Failure, output, values};
 
 const EXIT_CODES: &str = "Exit codes:
@@ -19,16 +19,9 @@ const EXIT_CODES: &str = "Exit codes:
   1  there is a warning or an error among the findings
   0  there is none";
 
-/// `diagnose`, which finds out from counters why a fabric pauses.
-#[derive(Debug, Subcommand)]
-pub enum Command {
-    /// Find out from two readings of the counters why a fabric pauses or loses packets.
-    #[command(after_help = EXIT_CODES)]
-    Diagnose(Diagnose),
-}
-
 /// The options of `diagnose`.
 #[derive(Clone, Debug, Args)]
+#[command(after_help = EXIT_CODES)]
 pub struct Diagnose {
     /// A snapshot, a host's saved `ethtool -S` and `rdma statistic` output, or a folder of such files.
     pub before: PathBuf,
@@ -50,7 +43,7 @@ fn interval(text: &str) -> Result<f64, String> {
 }
 
 /// Runs it, and gives the exit code.
-pub fn run(Command::Diagnose(arguments): &Command, format: Format) -> Result<u8, Failure> {
+pub fn diagnose(arguments: &Diagnose, format: Format) -> Result<u8, Failure> {
     let [before, after] = readings::load(arguments)?;
     let diagnosis = counters::diagnose(&before, &after, arguments.interval)?;
     match format {

@@ -1,29 +1,14 @@
-//! The commands that write files for other programs and other people.
+//! `generate`.
 
-mod baseline;
-mod redact;
 mod schema;
 
 use std::path::{Path, PathBuf};
 
-use clap::{CommandFactory, Subcommand};
+use clap::Subcommand;
 use clap_complete::Shell;
 
-use crate::arguments::{Arguments, Format};
 use crate::files::{Kind, Output};
 use crate::{Failure, output};
-
-/// The commands that write files for other programs and other people.
-#[derive(Debug, Subcommand)]
-pub enum Command {
-    /// Print a profile for a fleet, from the run of a known-good device.
-    Baseline(baseline::Baseline),
-    /// Write a run's reports and captures for a vendor or the public, with aliases for names and addresses.
-    Redact(redact::Redact),
-    /// Write the man pages, shell completions or a JSON Schema.
-    #[command(subcommand)]
-    Generate(Product),
-}
 
 /// What `generate` makes.
 #[derive(Debug, Subcommand)]
@@ -47,25 +32,17 @@ pub enum Product {
     },
 }
 
-/// Runs one of them, and gives the exit code.
-pub fn run(command: &Command, format: Format) -> Result<u8, Failure> {
-    match command {
-        Command::Baseline(options) => baseline::baseline(options, format),
-        Command::Redact(options) => redact::redact(options, format),
-        Command::Generate(product) => generate(product).map(|()| 0),
-    }
-}
-
-fn generate(product: &Product) -> Result<(), Failure> {
+/// `program` is the whole command line.
+pub fn generate(product: &Product, mut program: clap::Command) -> Result<(), Failure> {
     match product {
         Product::Man { out } => {
-            let mut command = Arguments::command().disable_help_subcommand(true);
+            let mut command = program.disable_help_subcommand(true);
             command.build();
             man_pages(&command, out)
         }
         Product::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(*shell, &mut Arguments::command(), "rocecheck", &mut script);
+            clap_complete::generate(*shell, &mut program, "rocecheck", &mut script);
             output::print(&String::from_utf8_lossy(&script))
         }
         Product::Schema { document } => output::print_json(&schema::of(*document)),

@@ -9,8 +9,8 @@ use rocecheck_suites::may_disable_a_port;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::arguments::Format;
 use crate::job::{Item, Job};
+use crate::output::Format;
 use crate::site::Site;
 use crate::{Failure, output};
 

@@ -21,8 +21,9 @@ use rocecheck_testbed::CancellationToken;
 
 use self::execute::Execution;
 use self::resume::Earlier;
-use crate::arguments::{Format, Run};
 use crate::job::{self, Job};
+use crate::options::Run;
+use crate::output::Format;
 use crate::publish::Publisher;
 use crate::site::Site;
 use crate::{Failure, output, signals};

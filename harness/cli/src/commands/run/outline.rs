@@ -8,8 +8,8 @@ use rocecheck_core::record::{CaseResult, DeviceResult, FORMAT, Identifier, Launc
 use rocecheck_core::way::shell_line;
 use rocecheck_reports::PROFILE;
 
-use crate::arguments::{Instruments, Run};
 use crate::job::{self, Item, Job};
+use crate::options::{Instruments, Run};
 use crate::site::Site;
 
 pub fn record(options: &Run, source: Option<&Source>, site: &Site, jobs: &[Job], started: String) -> Record {

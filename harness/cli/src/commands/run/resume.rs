@@ -9,7 +9,7 @@ use rocecheck_core::store::Store;
 use rocecheck_labfile::LabFile;
 
 use crate::Failure;
-use crate::arguments::Run;
+use crate::options::Run;
 use crate::publish::Publisher;
 
 /// The facts that make a device the one that was tested.

@@ -10,9 +10,10 @@ use rocecheck_reports::{Terminal, table};
 use rocecheck_testbed::CancellationToken;
 use serde::Serialize;
 
-use super::Attempt;
-use crate::arguments::{Format, Selftest, SiteOptions, TestbedName};
+use super::{Attempt, Selftest};
 use crate::job;
+use crate::options::{SiteOptions, TestbedName};
+use crate::output::Format;
 use crate::{Failure, output, workers};
 
 const HEALTHY: &str = "healthy";

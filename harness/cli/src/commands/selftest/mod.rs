@@ -1,6 +1,7 @@
 //! `selftest`: faults against cases, and correct devices against false alarms.
 
 mod catalogue;
+mod options;
 mod pairs;
 mod random;
 
@@ -15,8 +16,10 @@ use rocecheck_model::reference::{Alterations, devices_of};
 use rocecheck_testbed::CancellationToken;
 use serde::Serialize;
 
-use crate::arguments::{Format, Instruments, Selftest, SiteOptions, TestbedName};
+pub use self::options::Selftest;
 use crate::job::{self, Job};
+use crate::options::{Instruments, SiteOptions, TestbedName};
+use crate::output::Format;
 use crate::runner::Runner;
 use crate::site::Site;
 use crate::{Failure, output, signals};

@@ -7,8 +7,9 @@ use rocecheck_reports::{Terminal, table};
 use rocecheck_testbed::CancellationToken;
 use serde::Serialize;
 
-use super::{Attempt, Fate};
-use crate::arguments::{Format, Selftest, TestbedName};
+use super::{Attempt, Fate, Selftest};
+use crate::options::TestbedName;
+use crate::output::Format;
 use crate::site::MODEL_SPEED;
 use crate::{Failure, output, workers};
 

@@ -10,8 +10,9 @@ use rocecheck_reports::{Terminal, table};
 use rocecheck_testbed::CancellationToken;
 use serde::Serialize;
 
-use super::{Attempt, Fate};
-use crate::arguments::{Format, Selftest, SiteOptions, TestbedName};
+use super::{Attempt, Fate, Selftest};
+use crate::options::{SiteOptions, TestbedName};
+use crate::output::Format;
 use crate::{Failure, job, output, workers};
 
 /// The greatest share of correct devices' results that may be inconclusive.

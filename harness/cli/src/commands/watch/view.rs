@@ -7,9 +7,9 @@ use rocecheck_devices::snapshot::{PortState, Snapshot, Trust};
 use rocecheck_reports::Terminal;
 
 use super::rates::{PortRates, Rates, weakest_light};
-use super::source::problems;
+use crate::source::problems;
 
-pub(super) const UNKNOWN: &str = "–";
+pub const UNKNOWN: &str = "–";
 const LABEL: usize = 9;
 const CELL: usize = 7;
 
@@ -63,7 +63,7 @@ pub(super) struct Screen {
 
 impl Screen {
     /// Whether each table replaces the last.
-    pub(super) fn is_live(&self) -> bool {
+    pub fn is_live(&self) -> bool {
         Term::stdout().is_term() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
     }
 
@@ -197,7 +197,7 @@ fn short(value: f64) -> String {
 }
 
 /// A port's link in a word or two, or "".
-pub(super) fn link(port: &PortState) -> String {
+pub fn link(port: &PortState) -> String {
     match (port.up, port.speed) {
         (Some(false), _) => "DOWN".into(),
         (_, Some(speed)) => speed.to_string(),
@@ -207,7 +207,7 @@ pub(super) fn link(port: &PortState) -> String {
 }
 
 /// The settings of a port that were read, each in a few words.
-pub(super) fn settings(port: &PortState) -> Vec<String> {
+pub fn settings(port: &PortState) -> Vec<String> {
     let list = |list: &[u8]| list.iter().map(u8::to_string).collect::<Vec<_>>().join(" ");
     let facts = [
         port.qos

@@ -14,6 +14,11 @@ use rocecheck_linux::host::Host;
 use crate::hosts::HostOptions;
 use crate::{Failure, signals};
 
+pub const EXIT_CODES: &str = "Exit codes, the first that applies:
+  2  bad input, or no port could be read
+  1  a host, a switch or a named interface could not be read
+  0  all were read";
+
 /// What to read.
 #[derive(Debug, Args)]
 pub struct Subjects {
@@ -34,7 +39,7 @@ pub struct Subjects {
 }
 
 /// The subjects, ready to be read again and again.
-pub(super) struct Source {
+pub struct Source {
     reader: Reader,
     /// Each node's ports that were asked for by name.
     named: Vec<(Option<String>, String)>,
@@ -48,11 +53,11 @@ enum Reader {
 
 impl Subjects {
     /// The files that the options name.
-    pub(super) fn inputs(&self) -> Vec<&Path> {
+    pub fn inputs(&self) -> Vec<&Path> {
         self.lab.iter().chain(&self.nics).map(PathBuf::as_path).collect()
     }
 
-    pub(super) fn open(&self) -> Result<Source, Failure> {
+    pub fn open(&self) -> Result<Source, Failure> {
         signals::end_at_once()?;
         let HostOptions { sudo, ssh_options, via, program } = &self.ways;
         if self.hosts.is_empty() && (*sudo || !ssh_options.is_empty() || via.is_some() || program.is_some()) {
@@ -86,7 +91,7 @@ impl Subjects {
 
 impl Source {
     /// Links and counters, and the settings that are older than `settings_age`. See [`Observer::read`].
-    pub(super) fn read(&mut self, settings_age: Duration, timeout: Duration) -> Vec<Observation> {
+    pub fn read(&mut self, settings_age: Duration, timeout: Duration) -> Vec<Observation> {
         match &mut self.reader {
             Reader::There(observer) => observer.read(settings_age, timeout),
             Reader::Here(host, names, Some(settled)) if settled.elapsed() < settings_age => {
@@ -100,7 +105,7 @@ impl Source {
     }
 
     /// The first reading, with the settings. It must have a port, and waits for one beyond `timeout` if need be.
-    pub(super) fn first(&mut self, timeout: Duration) -> Result<Snapshot, Failure> {
+    pub fn first(&mut self, timeout: Duration) -> Result<Snapshot, Failure> {
         let mut all = self.read(Duration::MAX, timeout);
         let has_ports = |read: &Observation| !read.node().ports.is_empty();
         while !all.iter().any(has_ports) && all.iter().any(Observation::is_pending) {
@@ -120,7 +125,7 @@ impl Source {
     }
 
     /// Whether `node` has a port, and every port that was named.
-    pub(super) fn is_whole(&self, node: &Node) -> bool {
+    pub fn is_whole(&self, node: &Node) -> bool {
         let mut named =
             self.named.iter().filter(|(host, _)| host.as_ref().is_none_or(|host| *host == node.name));
         !node.ports.is_empty() && named.all(|(_, port)| node.port(port).is_some())
@@ -128,7 +133,7 @@ impl Source {
 }
 
 /// What could not be read, each with its node's name.
-pub(super) fn problems(snapshot: &Snapshot) -> Vec<String> {
+pub fn problems(snapshot: &Snapshot) -> Vec<String> {
     let all = snapshot.nodes.iter().flat_map(|node| node.problems.iter().map(move |problem| (node, problem)));
     all.map(|(node, problem)| format!("{}: {}", node.name, problem.trim_end_matches('.'))).collect()
 }

@@ -7,7 +7,7 @@ use rocecheck_core::profile::{Layer, Value, keys, write_layer};
 use rocecheck_core::record::{DeviceResult, Measurement, Run, Verdict};
 use rocecheck_core::text::{advise, printable};
 
-use crate::arguments::Format;
+use crate::output::Format;
 use crate::{Failure, output, publish};
 
 /// Each setting that a case measures, with the measurement's name.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Subcommand};
+use clap::Args;
 use rocecheck_core::advice::{Finding, Severity};
 use rocecheck_core::profile::Source;
 use rocecheck_core::record::Kind;
@@ -12,20 +12,13 @@ use rocecheck_inspect::lint::{Input, Outcome};
 use rocecheck_reports::{Terminal, findings_text};
 use serde_json::json;
 
-use crate::arguments::Format;
+use crate::output::Format;
 use crate::{Failure, files, output};
 
 const EXIT_CODES: &str = "Exit codes:
   2  a file could not be read
   1  there is a warning or an error among the findings
   0  there is none";
-
-/// `lint`, which checks configurations.
-#[derive(Debug, Subcommand)]
-pub enum Command {
-    /// Check the settings of hosts and switches, each by itself and against the others.
-    Lint(Lint),
-}
 
 /// The options of `lint`.
 #[derive(Clone, Debug, Args)]
@@ -41,8 +34,7 @@ pub struct Lint {
 }
 
 /// Runs one of them, and gives the exit code.
-pub fn run(command: &Command, format: Format) -> Result<u8, Failure> {
-    let Command::Lint(arguments) = command;
+pub fn lint(arguments: &Lint, format: Format) -> Result<u8, Failure> {
     let inputs = arguments.files.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
     arguments.ports.iter().try_for_each(|name| find_port(&inputs, name).map_err(Failure))?;
     let read: Vec<_> = inputs.iter().map(|input| (input.name.clone(), input.kind.clone())).collect();

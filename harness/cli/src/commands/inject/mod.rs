@@ -1,5 +1,7 @@
 //! `inject`: one crafted frame, over and over, for a bounded time.
 
+mod frames;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -13,9 +15,9 @@ use rocecheck_linux::host::Host;
 use rocecheck_linux::wire::{Held, Interface, LONGEST_STORM, Path, Storm};
 use serde::Serialize;
 
-use super::frames::{Crafted, Kind};
-use super::{refusal, rows};
-use crate::arguments::Format;
+use self::frames::{Crafted, Kind};
+use crate::output::Format;
+use crate::output::rows;
 use crate::{Failure, output, signals, values};
 
 const EXIT_CODES: &str = "Exit codes:
@@ -214,7 +216,8 @@ pub fn inject(arguments: &Inject, format: Format) -> Result<u8, Failure> {
     };
     if !sending.dry_run {
         interface.require_link()?;
-        let _claim = guard::claim(&sending.interface, sending.force).map_err(|finding| refusal(&finding))?;
+        let _claim =
+            guard::claim(&sending.interface, sending.force).map_err(|finding| Failure::of(&finding))?;
         // So many frames and no more: a release would cut the last pause short.
         let release = release.as_deref().filter(|_| sending.count.is_none());
         let overlapping =

@@ -1,5 +1,7 @@
 //! `traffic`: RC QPs with a chosen class between two ports. It is one plan on a lab of one cable.
 
+mod throughput;
+
 use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
@@ -13,10 +15,9 @@ use rocecheck_frames::{Ecn, TrafficClass};
 use rocecheck_lab::{Intent, Rack};
 use rocecheck_labfile::{Cable, End, Host, LabFile, Port};
 
-use super::refusal;
-use super::throughput::Throughput;
-use crate::arguments::Format;
+use self::throughput::Throughput;
 use crate::hosts::HostOptions;
+use crate::output::Format;
 use crate::{Failure, output, signals, values};
 
 const EXIT_CODES: &str = "Exit codes:
@@ -165,7 +166,7 @@ impl Traffic {
 /// The evidence, and the seconds that the trial took beyond its plan.
 fn carry_out(rack: &Rack, plan: &Plan) -> Result<(Evidence, f64), Failure> {
     if let Some(trouble) = rack.troubles().first() {
-        return Err(refusal(trouble));
+        return Err(Failure::of(trouble));
     }
     let start = Instant::now();
     let evidence = rack.open(&rack.lab().devices[0])?.run(plan)?;
@@ -181,7 +182,7 @@ pub fn traffic(arguments: &Traffic, format: Format) -> Result<u8, Failure> {
     let intent = Intent::Use { force: arguments.force };
     let rack = Rack::connect(arguments.lab()?, intent, None, cancel.clone()).map_err(Failure)?;
     let ended = carry_out(&rack, &plan);
-    rack.close().iter().for_each(|left| output::tell(&rocecheck_core::text::printable(&refusal(left).0)));
+    rack.close().iter().for_each(|left| output::tell(&rocecheck_core::text::printable(&Failure::of(left).0)));
     let interrupted =
         |failure| if cancel.is_cancelled() { Failure("the traffic was interrupted".into()) } else { failure };
     let (evidence, set_up) = ended.map_err(interrupted)?;

@@ -9,10 +9,10 @@ use rocecheck_core::text::printable;
 use rocecheck_devices::snapshot::{Neighbour, Node, PortState, Snapshot};
 use rocecheck_reports::{Terminal, table};
 
-use super::source::{Subjects, problems};
-use super::view::{self, UNKNOWN};
-use crate::arguments::Format;
+use super::watch::view::{self, UNKNOWN};
 use crate::files::{Kind, Output};
+use crate::output::Format;
+use crate::source::{Subjects, problems};
 use crate::{Failure, output};
 
 /// The arguments of `snapshot`.
@@ -27,7 +27,7 @@ pub struct Arguments {
     out: Option<PathBuf>,
 }
 
-pub(super) fn snapshot(arguments: &Arguments, format: Format) -> Result<u8, Failure> {
+pub fn snapshot(arguments: &Arguments, format: Format) -> Result<u8, Failure> {
     let out = arguments
         .out
         .as_deref()

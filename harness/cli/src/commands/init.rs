@@ -13,8 +13,8 @@ use rocecheck_labfile::{Host, LabFile};
 use rocecheck_reports::{Terminal, findings_text};
 use serde_json::json;
 
-use crate::arguments::Format;
 use crate::hosts::HostOptions;
+use crate::output::Format;
 use crate::{Failure, output, signals};
 
 /// The options of `init`.

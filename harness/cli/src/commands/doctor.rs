@@ -12,8 +12,8 @@ use rocecheck_reports::{Terminal, findings_text, table};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::arguments::Format;
 use crate::job::{self, Item, Job};
+use crate::output::Format;
 use crate::{Failure, output, signals};
 
 const EXIT_CODES: &str = "Exit codes, the first that applies:

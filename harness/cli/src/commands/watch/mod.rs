@@ -1,5 +1,10 @@
 //! `watch`.
 
+mod prometheus;
+mod rates;
+mod stream;
+pub(super) mod view;
+
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroU64;
@@ -12,12 +17,11 @@ use rocecheck_core::text::printable;
 use rocecheck_devices::snapshot::{FORMAT, Node, Snapshot};
 use rocecheck_lab::Observation;
 
-use super::rates::{History, PortRates};
-use super::source::{Subjects, problems};
-use super::view::Screen;
-use super::{prometheus, stream};
-use crate::arguments::Format;
+use self::rates::{History, PortRates};
+use self::view::Screen;
 use crate::files::{Kind, Output};
+use crate::output::Format;
+use crate::source::{Subjects, problems};
 use crate::{Failure, output, values};
 
 /// How often settings and optics are read, which takes longer than counters.
@@ -72,7 +76,7 @@ impl Arguments {
     }
 }
 
-pub(super) fn watch(arguments: &Arguments, format: Format) -> Result<u8, Failure> {
+pub fn watch(arguments: &Arguments, format: Format) -> Result<u8, Failure> {
     let mut style = arguments.style(format)?;
     let inputs = arguments.subjects.inputs();
     let metrics = arguments

@@ -11,7 +11,7 @@ use rocecheck_frames::roce::Route;
 use rocecheck_frames::{Address, Ecn, Mac, Priority, TrafficClass};
 use rocecheck_linux::host::Interface;
 
-use super::inject::Sending;
+use super::Sending;
 use crate::Failure;
 use crate::values;
 

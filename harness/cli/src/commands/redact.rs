@@ -8,7 +8,8 @@ use rocecheck_core::text::printable;
 use rocecheck_labfile::LabFile;
 use rocecheck_reports::{Redacted, Redaction};
 
-use crate::arguments::{Format, Run};
+use crate::options::Run;
+use crate::output::Format;
 use crate::publish::{self, PublishOptions, Publisher};
 use crate::{Failure, job, output};
 

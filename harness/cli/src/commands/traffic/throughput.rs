@@ -6,7 +6,7 @@ use rocecheck_core::text::plural;
 use rocecheck_core::units::{Time, Unit};
 use serde::Serialize;
 
-use super::rows;
+use crate::output::rows;
 
 /// The parts into which the time is divided.
 const SLICES: u32 = 10;
@@ -119,21 +119,17 @@ impl Throughput {
 
 #[cfg(test)]
 mod tests {
-    use clap::Parser;
+    use clap::{Args, Command, FromArgMatches};
     use rocecheck_core::ledger::Binned;
 
     use super::*;
-    use crate::arguments::{Arguments, Command};
-    use crate::commands::by_hand;
+    use crate::commands::traffic::Traffic as Options;
 
     #[test]
     fn a_count_that_ends_early_is_timed_to_its_last_bin() {
-        let line = "rocecheck traffic a b --count 10 --duration 60s";
-        let Command::ByHand(by_hand::Command::Traffic(arguments)) =
-            Arguments::parse_from(line.split(' ')).command
-        else {
-            panic!("it is another command");
-        };
+        let line = "traffic a b --count 10 --duration 60s";
+        let matches = Options::augment_args(Command::new("traffic")).get_matches_from(line.split(' '));
+        let arguments = Options::from_arg_matches(&matches).unwrap();
         let binned = Binned { width: Time::ms(1_000), completed: vec![4, 5, 0, 0], ..Binned::default() };
         let traffic = Traffic { completed: vec![Time::ms(1)], binned: Some(binned), ..Traffic::default() };
         let found =

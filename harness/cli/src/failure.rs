@@ -1,0 +1,19 @@
+//! Why a command ends with exit code 2.
+
+use rocecheck_core::advice::Finding;
+
+/// Why a command could not do its work. The text names the cause and the fix.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Failure(pub String);
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl Failure {
+    pub(crate) fn of(finding: &Finding) -> Self {
+        Self(format!("{} {}", finding.message, finding.fix))
+    }
+}

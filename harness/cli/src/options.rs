@@ -1,0 +1,191 @@
+//! The options of a run, which other commands read back from its folder.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{Args, Parser, ValueEnum};
+use rocecheck_core::profile::{ProfileError, Source};
+use rocecheck_core::record::Run as Record;
+use rocecheck_core::units::BitRate;
+use rocecheck_model::reference::Alterations;
+
+use crate::output::Format;
+use crate::values;
+
+/// Where cases run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum TestbedName {
+    /// Real rxe QPs in QEMU guests.
+    Softroce,
+    /// The reference devices alone, in virtual time.
+    Model,
+}
+
+impl TestbedName {
+    /// Its name on the command line.
+    pub fn name(self) -> &'static str {
+        if self == Self::Model { "model" } else { "softroce" }
+    }
+}
+
+/// Which instruments cases may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Instruments {
+    /// Whatever the testbed has.
+    #[default]
+    All,
+    /// Only what offloaded NICs offer: no capture of QP traffic or of received PFC.
+    Hardware,
+}
+
+/// What shapes a testbed.
+#[derive(Clone, Debug, Args)]
+pub struct SiteOptions {
+    /// Which instruments cases may use.
+    #[arg(long, value_enum, default_value_t)]
+    pub instruments: Instruments,
+    /// The speed of the model's links, from 10G to 800G [default: 100G].
+    #[arg(long, value_parser = speed)]
+    pub speed: Option<BitRate>,
+    /// The seed of the reference devices, and of the model's instruments.
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub seed: u64,
+    /// How long a guest may be silent before it counts as hung [default: 60s].
+    #[arg(long, value_name = "TIME", value_parser = patience)]
+    pub guest_timeout: Option<Duration>,
+    /// How many devices are tested at once [default: one for each core; in a lab, all that share no cable].
+    #[arg(long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+}
+
+/// The options that a resumed run takes from its folder.
+const FIRST_TIME_ONLY: [&str; 16] = [
+    "filters",
+    "quick",
+    "testbed",
+    "dry_run",
+    "devices",
+    "profile",
+    "require",
+    "faults",
+    "quirks",
+    "settings",
+    "configured",
+    "hidden",
+    "out",
+    "instruments",
+    "speed",
+    "seed",
+];
+
+/// The options of `run`.
+#[derive(Clone, Debug, Parser)]
+pub struct Run {
+    /// Parts of case ids; with none, every case.
+    #[arg(value_name = "FILTER")]
+    pub filters: Vec<String>,
+    /// Run only the main cases of each suite.
+    #[arg(long)]
+    pub quick: bool,
+    /// Where the cases run.
+    #[arg(long, value_enum, default_value = "softroce")]
+    pub testbed: TestbedName,
+    /// Run on the hosts and switches of this lab file instead.
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["testbed", "speed", "seed", "faults", "quirks", "settings", "configured", "hidden"])]
+    pub lab: Option<PathBuf>,
+    /// Print every change to the lab and every storm, and make none.
+    #[arg(long, requires = "lab")]
+    pub dry_run: bool,
+    /// Send on a lab's port though it has other people's QPs or traffic.
+    #[arg(long)]
+    pub force: bool,
+    /// Go on with the interrupted run in this folder, with the options that it was given. If its lab file
+    /// has moved, add --lab.
+    #[arg(long, value_name = "DIR", conflicts_with_all = FIRST_TIME_ONLY)]
+    pub resume: Option<PathBuf>,
+    /// Test only this device; may be repeated.
+    #[arg(long = "device", value_name = "NAME")]
+    pub devices: Vec<String>,
+    /// What the devices are judged against: a built-in profile, or a TOML file.
+    #[arg(long, value_name = "NAME|FILE")]
+    pub profile: Option<PathBuf>,
+    /// Make a skip of these cases an error, on devices of their kind; may be repeated.
+    #[arg(long, value_name = "FILTER")]
+    pub require: Vec<String>,
+    /// Give a reference device a fault from `rocecheck faults`; may be repeated.
+    #[arg(long = "fault", value_name = "NAME")]
+    pub faults: Vec<String>,
+    /// Make a reference device a legal variant from `rocecheck faults --legal`; may be repeated.
+    #[arg(long = "quirk", value_name = "NAME")]
+    pub quirks: Vec<String>,
+    /// Change how a reference device behaves, unknown to its profile; may be repeated.
+    ///
+    /// The keys are pause_scale; for the NIC cnp_interval, first_cut, first_target, rate_timer, byte_counter,
+    /// gain, alpha_timer, monitor_period and min_rate; and for the switch kmin, kmax, pmax, weight, cell, xoff,
+    /// xon, pool, headroom, lossy_limit, detection_time, restoration_time and poll. Under softroce, kmin, kmax
+    /// and pmax also set the bridge's red queue. A bare number is in seconds, bytes or a ratio; 50us and 150KB
+    /// work too.
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub settings: Vec<String>,
+    /// Like --set, but the device reports the value, so that it is judged by it; may be repeated.
+    ///
+    /// On the model, mtu and latency also set those of the hosts.
+    #[arg(long = "configure", value_name = "KEY=VALUE")]
+    pub configured: Vec<String>,
+    /// Leave a profile's key, such as buffer.cell, out of what a reference device reports; may be repeated.
+    #[arg(long = "hide", value_name = "KEY")]
+    pub hidden: Vec<String>,
+    /// The run's folder, absent or empty [default: a new one under rocecheck-runs].
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// What shapes the reports.
+    #[command(flatten)]
+    pub publish: crate::publish::PublishOptions,
+    /// What shapes the testbed.
+    #[command(flatten)]
+    pub site: SiteOptions,
+}
+
+impl Run {
+    /// The options that a stored run was started with.
+    pub fn of_stored(run: &Record) -> Option<Self> {
+        #[derive(Parser)]
+        struct Line {
+            #[command(subcommand)]
+            command: Command,
+            #[arg(long, global = true)]
+            format: Option<Format>,
+        }
+        #[derive(clap::Subcommand)]
+        enum Command {
+            Run(Run),
+        }
+        let Command::Run(options) = Line::try_parse_from(shlex::split(&run.command)?).ok()?.command;
+        Some(options)
+    }
+
+    /// Reads the profile that `--profile` names.
+    pub fn source(&self) -> Result<Option<Source>, ProfileError> {
+        self.profile.as_ref().map(|name| Source::load(name, Path::new(""))).transpose()
+    }
+
+    /// What the options change in the reference devices.
+    pub fn alterations(&self) -> Alterations {
+        Alterations {
+            quirks: self.quirks.clone(),
+            faults: self.faults.clone(),
+            configured: self.configured.clone(),
+            settings: self.settings.clone(),
+            hidden: self.hidden.clone(),
+        }
+    }
+}
+
+fn speed(text: &str) -> Result<BitRate, String> {
+    values::rate(text, 10e9..=800e9, "the model runs at 10G to 800G; write a speed such as 400G")
+}
+
+fn patience(text: &str) -> Result<Duration, String> {
+    values::time(text, 1.0..=86_400.0, "write a time from 1s to 86400s")
+}
