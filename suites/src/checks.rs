@@ -87,7 +87,7 @@ pub fn pfc_arrives(setup: &Setup, bench: &mut dyn Bench) -> Result<Option<String
     let trial = run(bench, &plan)?;
     let ours = |(_, frame): &(Time, &[u8])| frame.get(6..12) == Some(&setup.receiver.port.mac.0);
     let captured = trial.control_frames(&setup.sender).filter(ours).count();
-    let counted = trial.counted(setup, Counter::PfcReceived).unwrap_or(0);
+    let counted = trial.counted(setup, Metric::PfcReceived).unwrap_or(0);
     let how = [("captured", captured as u64), ("counted", counted)]
         .into_iter()
         .find(|(_, seen)| *seen >= FEW.into());

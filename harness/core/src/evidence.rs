@@ -2,7 +2,6 @@
 //! the clock of the host that took them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use rocecheck_frames::capture::Record;
 use rocecheck_frames::roce::Packet;
@@ -11,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::lab::{Port, Sight};
 use crate::ledger::Binned;
+use crate::metric::Metric;
 use crate::plan::{Side, Tap};
 use crate::units::Time;
 
@@ -100,51 +100,8 @@ pub fn is_visible(port: &Port, tap: &Tap, frame: &[u8], outgoing: bool) -> bool 
     lldp::is_lldp(frame) || (pfc::is_mac_control(frame) && (outgoing || sees_wire))
 }
 
-/// Something that a device counts on a port, for the lossless priority.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Counter {
-    /// PFC frames received.
-    PfcReceived,
-    /// PFC frames sent.
-    PfcSent,
-    /// Nanoseconds spent paused.
-    PausedNanos,
-    /// Packets that the switch changed to CE.
-    Marked,
-    /// CE packets received by the NIC.
-    CeReceived,
-    /// CNPs sent.
-    CnpSent,
-    /// CNPs acted on.
-    CnpHandled,
-    /// Times that the watchdog fired.
-    WatchdogFired,
-    /// Times that the watchdog restored the queue.
-    WatchdogRestored,
-    /// Packets that the watchdog dropped.
-    WatchdogDropped,
-}
-
-impl fmt::Display for Counter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::PfcReceived => "PFC frames received",
-            Self::PfcSent => "PFC frames sent",
-            Self::PausedNanos => "time paused",
-            Self::Marked => "packets marked",
-            Self::CeReceived => "marks received",
-            Self::CnpSent => "CNPs sent",
-            Self::CnpHandled => "CNPs handled",
-            Self::WatchdogFired => "watchdog events",
-            Self::WatchdogRestored => "watchdog restorations",
-            Self::WatchdogDropped => "watchdog drops",
-        })
-    }
-}
-
-/// A device's counters, by a NIC's port or by the host's port that a switch's port faces.
-pub type Counters = BTreeMap<String, BTreeMap<Counter, u64>>;
+/// A device's counters for the lossless priority, by a NIC's port or by the host's port that a switch's port faces.
+pub type Counters = BTreeMap<String, BTreeMap<Metric, u64>>;
 
 /// Everything seen in one trial.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -202,7 +159,7 @@ impl Evidence {
     }
 
     /// How much a counter grew. `None` if it is missing or went backwards: missing is not zero.
-    pub fn counted(&self, port: &str, counter: Counter) -> Option<u64> {
+    pub fn counted(&self, port: &str, counter: Metric) -> Option<u64> {
         let [before, after] =
             self.counters.as_ref()?.each_ref().map(|all| all.get(port)?.get(&counter).copied());
         after?.checked_sub(before?)

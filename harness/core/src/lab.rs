@@ -7,7 +7,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use rocecheck_frames::{Address, Mac};
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::Counter;
+use crate::metric::Metric;
 use crate::profile::Layer;
 use crate::record::{Kind, Provenance};
 use crate::units::{BitRate, Time};
@@ -201,7 +201,7 @@ pub struct Device {
     /// The settings that its lab expects it to have.
     pub expected: Layer,
     /// The counters that can be read.
-    pub counters: Vec<Counter>,
+    pub counters: Vec<Metric>,
     /// How old a counter's value may be.
     pub counter_age: Time,
 }

@@ -18,6 +18,7 @@ pub mod findings;
 pub mod lab;
 pub mod ledger;
 pub mod limit;
+pub mod metric;
 pub mod needs;
 mod phantom;
 pub mod plan;

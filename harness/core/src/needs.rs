@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::evidence::Counter;
+use crate::metric::Metric;
 use crate::profile::Profile;
 use crate::profile::keys::Key;
 use crate::record::{Kind, Skip, SkipKind};
@@ -56,7 +56,7 @@ pub enum Need {
     /// Links of at least this speed.
     Speed(BitRate),
     /// This counter of the device.
-    Counter(Counter),
+    Counter(Metric),
 }
 
 impl fmt::Display for Need {

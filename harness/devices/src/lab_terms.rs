@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use rocecheck_core::evidence::Counter;
+use rocecheck_core::metric::Metric;
 use rocecheck_core::profile::{Layer, Value, keys};
 use rocecheck_core::record::Kind;
 
-use crate::snapshot::{Lane, Metric, PortState, Qos, Reading, USUAL_CNP_DSCP, USUAL_DSCP, USUAL_PRIORITY};
+use crate::snapshot::{Lane, PortState, Qos, Reading, USUAL_CNP_DSCP, USUAL_DSCP, USUAL_PRIORITY};
 
 /// The settings of `port` under a profile's keys. What was not read is left out. A value that no profile can
 /// hold stays, for the profile to name.
@@ -45,28 +45,15 @@ pub fn configuration(port: &PortState, kind: Kind, dscp: Option<u8>) -> Layer {
 
 /// The counters that evidence holds, for the lossless `priority`.
 ///
-/// A count for the whole port stands in only where the device has none by priority. No case judges
-/// `PfcSent`, since a capture shows those frames themselves; it is kept for whoever reads the evidence.
-pub fn counters(readings: &[Reading], priority: u8) -> BTreeMap<Counter, u64> {
-    const PAIRS: [(Counter, Metric); 10] = [
-        (Counter::PfcReceived, Metric::PfcReceived),
-        (Counter::PfcSent, Metric::PfcSent),
-        (Counter::PausedNanos, Metric::PausedNanos),
-        (Counter::Marked, Metric::Marked),
-        (Counter::CeReceived, Metric::CeReceived),
-        (Counter::CnpSent, Metric::CnpSent),
-        (Counter::CnpHandled, Metric::CnpHandled),
-        (Counter::WatchdogFired, Metric::WatchdogFired),
-        (Counter::WatchdogRestored, Metric::WatchdogRestored),
-        (Counter::WatchdogDropped, Metric::WatchdogDropped),
-    ];
+/// A count for the whole port stands in only where the device has none by priority.
+pub fn counters(readings: &[Reading], priority: u8) -> BTreeMap<Metric, u64> {
     let value = |metric| {
         let all = || readings.iter().filter(move |reading| reading.metric == metric);
         let wanted = all().any(|reading| reading.priority.is_some()).then_some(priority);
         let chosen = all().filter(|reading| reading.priority == wanted);
         chosen.map(|reading| reading.value).reduce(u64::saturating_add)
     };
-    PAIRS.into_iter().filter_map(|(counter, metric)| Some((counter, value(metric)?))).collect()
+    Metric::ALL.iter().filter_map(|&metric| Some((metric, value(metric)?))).collect()
 }
 
 /// A DSCP that selects `priority`: `preferred` if it does, or else the lowest.

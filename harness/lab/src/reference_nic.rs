@@ -14,8 +14,8 @@ use std::{io, mem};
 
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
-use rocecheck_core::evidence::Counter;
 use rocecheck_core::lab::{Device, Lab};
+use rocecheck_core::metric::Metric;
 use rocecheck_core::profile::{Layer, keys};
 use rocecheck_core::units::{BitRate, Time};
 use rocecheck_frames::Mac;
@@ -36,7 +36,7 @@ pub struct Description {
     /// Its settings.
     pub configuration: Layer,
     /// Its counters.
-    pub counters: Vec<Counter>,
+    pub counters: Vec<Metric>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ pub(crate) enum Question {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Response {
     Described(Json<Description>),
-    Counted(BTreeMap<Counter, u64>),
+    Counted(BTreeMap<Metric, u64>),
     Done,
 }
 

@@ -100,9 +100,9 @@ pub(super) const COUNTERS_MATCH: Case = Case {
         NIC,
         CNP,
         Need::Phantoms(1),
-        Need::Counter(Counter::CeReceived),
-        Need::Counter(Counter::CnpSent),
-        Need::Counter(Counter::CnpHandled),
+        Need::Counter(Metric::CeReceived),
+        Need::Counter(Metric::CnpSent),
+        Need::Counter(Metric::CnpHandled),
     ],
     extras: Extras::NONE,
     experiment: |setup, trials| {
@@ -123,9 +123,9 @@ pub(super) const COUNTERS_MATCH: Case = Case {
         let (marks, cnps) = (marks(setup, trial).len(), cnps(setup, trial, 0).len());
         require_cnps(cnps)?;
         let seen = [
-            ("marks_counted", Counter::CeReceived, marks),
-            ("cnps_counted", Counter::CnpSent, cnps),
-            ("handled_counted", Counter::CnpHandled, FORGED as usize),
+            ("marks_counted", Metric::CeReceived, marks),
+            ("cnps_counted", Metric::CnpSent, cnps),
+            ("handled_counted", Metric::CnpHandled, FORGED as usize),
         ];
         counter_plot(setup, trial, findings, &seen)?;
         Ok(format!(

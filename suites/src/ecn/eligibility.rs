@@ -228,7 +228,7 @@ pub(super) const COUNTERS_MATCH: Case = Case {
              already cross it. A last burst is CE throughout; what the switch counts of it is only \
              reported.",
     advice: "Treat this counter with care when looking for where congestion starts, and tell the vendor.",
-    needs: &[SWITCH, ECN, KMAX, Need::KnownDepth, Need::Counter(Counter::Marked)],
+    needs: &[SWITCH, ECN, KMAX, Need::KnownDepth, Need::Counter(Metric::Marked)],
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let (queue, rounds) = deep_queue(setup, trials, SURE)?;
@@ -256,8 +256,8 @@ pub(super) const COUNTERS_MATCH: Case = Case {
             settled,
             "The switch went on marking in an empty queue, so it may have chosen the CE datagrams too. See ecn::none_below_kmin.",
         )?;
-        counter_plot(setup, trial, findings, &[("marks_counted", Counter::Marked, marked(trial))])?;
-        let again = marked_before.counted(setup, Counter::Marked)?;
+        counter_plot(setup, trial, findings, &[("marks_counted", Metric::Marked, marked(trial))])?;
+        let again = marked_before.counted(setup, Metric::Marked)?;
         findings.report(("ce_counted_again", Unit::Count), Interval::exact(again as f64));
         if again > 0 {
             findings.note(format!("In a deep queue the switch also counted {again} packets that were CE already. Its counter is \

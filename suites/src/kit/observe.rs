@@ -91,7 +91,7 @@ pub(crate) trait Observe {
     }
 
     /// How much a counter of the tested port grew.
-    fn counted(&self, setup: &Setup, counter: Counter) -> Result<u64, Stop> {
+    fn counted(&self, setup: &Setup, counter: Metric) -> Result<u64, Stop> {
         self.trial().evidence.counted(setup.counted_port(), counter).ok_or_else(|| {
             Stop::Inconclusive(format!(
                 "The counter of {counter} was missing or went backwards. Check that it is enabled."
@@ -120,7 +120,7 @@ pub(crate) fn counter_plot(
     setup: &Setup,
     trial: &Trial,
     findings: &mut Findings,
-    seen: &[(&str, Counter, usize)],
+    seen: &[(&str, Metric, usize)],
 ) -> Result<(), Stop> {
     let mut plot = Plot::new("Counters against the wire", ("Seen", Unit::Count), ("Counted", Unit::Count));
     for &(name, counter, seen) in seen {

@@ -44,7 +44,7 @@ fn send(setup: &Setup, trials: &mut Trials<'_>, from: &Role, count: u32, label: 
 
 /// The pauses that the NIC counted. A NIC may have no such counter, or lose it when PFC is turned off.
 fn counted(setup: &Setup, trial: &Trial) -> u64 {
-    trial.counted(setup, Counter::PfcReceived).unwrap_or(0)
+    trial.counted(setup, Metric::PfcReceived).unwrap_or(0)
 }
 
 /// Whether the sender stood still until the hold ended, and lost nothing.

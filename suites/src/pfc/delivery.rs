@@ -59,7 +59,7 @@ pub(super) const COUNTERS_MATCH: Case = Case {
     method: "The receiver sends twelve pauses. The counters are compared with that, and with the silences \
              of the probes.",
     advice: "Treat this port's pause counters with care, and tell the vendor.",
-    needs: &[PFC, Need::Counter(Counter::PfcReceived), Need::Counter(Counter::PausedNanos)],
+    needs: &[PFC, Need::Counter(Metric::PfcReceived), Need::Counter(Metric::PausedNanos)],
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let turn = Script::turn(setup, probe::longest(setup), 1.25);
@@ -75,13 +75,13 @@ pub(super) const COUNTERS_MATCH: Case = Case {
     judge: |setup, trials, findings| {
         let [trial] = exactly(trials)?;
         probe::control(setup, trial, 0, 0)?;
-        counter_plot(setup, trial, findings, &[("pfc_counted", Counter::PfcReceived, COUNTED_PAUSES)])?;
+        counter_plot(setup, trial, findings, &[("pfc_counted", Metric::PfcReceived, COUNTED_PAUSES)])?;
         let (mut least, mut most) = (0.0, 0.0);
         for step in 0..COUNTED_PAUSES {
             let paused = Silence::after(setup, trial, 0, step)?.paused(trial);
             (least, most) = (least + paused.low(), most + paused.high());
         }
-        let counted = Interval::exact(trial.counted(setup, Counter::PausedNanos)? as f64 * 1e-9);
+        let counted = Interval::exact(trial.counted(setup, Metric::PausedNanos)? as f64 * 1e-9);
         let limits = Limits::between(least * 0.9, most * 1.1);
         findings.check(
             ("paused_counted", Unit::Seconds),

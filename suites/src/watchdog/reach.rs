@@ -219,9 +219,9 @@ pub(super) const COUNTERS_MATCH: Case = Case {
         TIMERS[1],
         TIMERS[2],
         Need::Word(keys::WATCHDOG_ACTION, &["drop"]),
-        Need::Counter(Counter::WatchdogFired),
-        Need::Counter(Counter::WatchdogRestored),
-        Need::Counter(Counter::WatchdogDropped),
+        Need::Counter(Metric::WatchdogFired),
+        Need::Counter(Metric::WatchdogRestored),
+        Need::Counter(Metric::WatchdogDropped),
     ],
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
@@ -238,9 +238,9 @@ pub(super) const COUNTERS_MATCH: Case = Case {
             "The watchdog dropped nothing, so there was nothing to count. See watchdog::fires.",
         )?;
         let seen = [
-            ("storms_counted", Counter::WatchdogFired, 1),
-            ("restorations_counted", Counter::WatchdogRestored, 1),
-            ("drops_counted", Counter::WatchdogDropped, lost),
+            ("storms_counted", Metric::WatchdogFired, 1),
+            ("restorations_counted", Metric::WatchdogRestored, 1),
+            ("drops_counted", Metric::WatchdogDropped, lost),
         ];
         counter_plot(setup, trial, findings, &seen)?;
         Ok(format!("The switch counted one storm, one restoration and the {lost} probes lost."))

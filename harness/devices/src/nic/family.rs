@@ -6,7 +6,8 @@ use rocecheck_frames::{Ecn, TrafficClass};
 use serde::{Deserialize, Serialize};
 
 use super::Setting;
-use crate::snapshot::{Metric, Reading};
+use crate::snapshot::Reading;
+use rocecheck_core::metric::Metric;
 
 /// The NICs that share a driver.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -10,7 +10,7 @@ use super::entry::{Entry, entries};
 use super::family::{Meaning, fill};
 use super::setting::OF_THE_PORT;
 use super::{Family, GENERIC, Setting, Table};
-use crate::snapshot::Metric;
+use rocecheck_core::metric::Metric;
 
 /// The newest version of the format.
 const FORMAT: u32 = 1;

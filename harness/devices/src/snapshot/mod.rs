@@ -2,18 +2,17 @@
 //!
 //! Whatever was not read is absent: missing is never zero, and never "off".
 
-mod metric;
 mod neighbour;
 mod qos;
 
 use std::collections::BTreeMap;
 
+use rocecheck_core::metric::Metric;
 use rocecheck_core::record::Kind;
 use rocecheck_core::units::BitRate;
 use rocecheck_frames::Mac;
 use serde::{Deserialize, Serialize};
 
-pub use self::metric::{Metric, Reading};
 pub use self::neighbour::{Directory, Neighbour};
 pub use self::qos::*;
 
@@ -141,4 +140,17 @@ pub struct Optics {
 impl Optics {
     /// The least power that a module can report. It stands for no light at all, which tools print as `-inf`.
     pub const DARK: f64 = -40.0;
+}
+
+/// One of a device's counters, understood.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reading {
+    /// What it counts. Several readings of one metric and priority add up.
+    pub metric: Metric,
+    /// Its priority; `None` for the whole port.
+    pub priority: Option<u8>,
+    /// Its value, in packets, events, bytes or nanoseconds.
+    pub value: u64,
+    /// The device's own name for it.
+    pub source: String,
 }

@@ -1,6 +1,7 @@
 //! NVIDIA Cumulus Linux, through NVUE: its REST API, or `nv show`, which prints the same objects.
 
-use crate::snapshot::{Metric, PortState, Qos, Trust, Watchdog};
+use crate::snapshot::{PortState, Qos, Trust, Watchdog};
+use rocecheck_core::metric::Metric;
 use rocecheck_core::units::Unit;
 use serde_json::Value;
 

@@ -1,8 +1,9 @@
 //! A switch that Linux drives, through `ip`, `dcb`, `tc`, `ethtool` and `lldpctl`.
 
 use crate::nic::Knowledge;
-use crate::snapshot::{Lane, Metric, PortState};
+use crate::snapshot::{Lane, PortState};
 use crate::text as tools;
+use rocecheck_core::metric::Metric;
 use serde_json::Value;
 
 use crate::switch::json::{at, below, count, finite, items, number, small, text};

@@ -1,6 +1,7 @@
 //! What the adapters share in filling a port's state.
 
-use crate::snapshot::{Lane, Metric, Neighbour, Optics, PortState, Qos, Reading};
+use crate::snapshot::{Lane, Neighbour, Optics, PortState, Qos, Reading};
+use rocecheck_core::metric::Metric;
 use rocecheck_core::units::BitRate;
 use rocecheck_frames::Mac;
 use serde_json::Value;

@@ -6,7 +6,8 @@ use super::ports::{Draft, ONE_EACH, Ports};
 use super::section::{Section, Word};
 use super::{Problem, is_number, quote, small};
 use crate::dcb::{ETS, STRICT};
-use crate::snapshot::{DcbxAgent, Metric, Reading, Trust};
+use crate::snapshot::{DcbxAgent, Reading, Trust};
+use rocecheck_core::metric::Metric;
 
 pub(super) const TOOL: &str = "dcb";
 /// The rows that are read.

@@ -1,7 +1,7 @@
 //! The families, and a user's file over them.
 
+use rocecheck_core::metric::Metric;
 use rocecheck_devices::nic::{Fix, Knowledge, QpType, Subject, Table};
-use rocecheck_devices::snapshot::Metric;
 use rocecheck_devices::text;
 use rstest::rstest;
 

@@ -1,6 +1,6 @@
 //! A port in a lab's terms.
 
-use rocecheck_core::evidence::Counter;
+use rocecheck_core::metric::Metric;
 use rocecheck_core::profile::{Profile, Source, keys, write_layer};
 use rocecheck_core::record::Kind;
 use rocecheck_devices::lab_terms::{configuration, counters};
@@ -93,5 +93,5 @@ fn a_switch_gives_a_profile_that_resolves(
 #[case::only_a_total("frames_rx_pripause: 9", Some(9))]
 #[case::both_kinds_of_frame("rx_priority_3_xoff.nic: 5\nrx_priority_3_xon.nic: 4", Some(9))]
 fn pfc_frames_of_the_lossless_priority(#[case] text: &str, #[case] expected: Option<u64>) {
-    assert_eq!(counters(&port(text).readings, 3).get(&Counter::PfcReceived).copied(), expected);
+    assert_eq!(counters(&port(text).readings, 3).get(&Metric::PfcReceived).copied(), expected);
 }

@@ -1,7 +1,7 @@
 //! Text as people paste it gives the same result, or a message that names the cause.
 
+use rocecheck_core::metric::Metric::{CnpSent, PfcReceived};
 use rocecheck_devices::nic::Knowledge;
-use rocecheck_devices::snapshot::Metric::{CnpSent, PfcReceived};
 use rocecheck_devices::text::{self, MAX_LINES, MAX_OUTPUT, MAX_PORTS};
 use rstest::rstest;
 

@@ -2,8 +2,9 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use rocecheck_core::metric::Metric;
 use rocecheck_devices::nic::{BUILT_IN, Knowledge};
-use rocecheck_devices::snapshot::{Metric, PortState};
+use rocecheck_devices::snapshot::PortState;
 use rocecheck_devices::text::{TextError, read_any, read_snapshot};
 
 /// What the tools are to print.

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use rocecheck_core::metric::Metric::{self, *};
 use rocecheck_devices::nic::Knowledge;
-use rocecheck_devices::snapshot::Metric::{self, *};
 use rocecheck_devices::snapshot::{DcbxAgent, Neighbour, Trust};
 use rocecheck_devices::text;
 use rocecheck_testkit::needs;

@@ -1,7 +1,7 @@
 //! Stored snapshots.
 
+use rocecheck_core::metric::Metric::PfcReceived;
 use rocecheck_devices::nic::Knowledge;
-use rocecheck_devices::snapshot::Metric::PfcReceived;
 use rocecheck_devices::text::read_any;
 use rstest::rstest;
 

@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use rocecheck_devices::snapshot::{Metric, Node, PortState};
+use rocecheck_core::metric::Metric;
+use rocecheck_devices::snapshot::{Node, PortState};
 use serde::Serialize;
 
 /// By how many seconds an uptime may lag the wall clock before a restart is the explanation.

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 
+use rocecheck_core::metric::Metric;
 use rocecheck_core::record::Kind;
-use rocecheck_devices::snapshot::{Metric, Node, PortState, Snapshot};
+use rocecheck_devices::snapshot::{Node, PortState, Snapshot};
 
 use super::delta::{self, Basis, PortDelta};
 use super::{Refusal, neighbours};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rocecheck_devices::snapshot::Metric;
+use rocecheck_core::metric::Metric;
 
 use super::delta::{Basis, Change};
 use super::fabric::{Fabric, Port, sum};

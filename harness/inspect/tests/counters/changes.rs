@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
+use rocecheck_core::metric::Metric::{self, *};
 use rocecheck_core::record::Kind;
-use rocecheck_devices::snapshot::Metric::{self, *};
 use rocecheck_devices::snapshot::{FORMAT, Neighbour, Node, PortState, Reading, Snapshot};
 use rocecheck_inspect::counters::delta::{self, Basis, PortDelta};
 use rocecheck_inspect::counters::{Refusal, diagnose};

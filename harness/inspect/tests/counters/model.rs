@@ -7,11 +7,11 @@
 //! ```
 
 use rocecheck_core::lab::{IpVersion, Plug};
+use rocecheck_core::metric::Metric::{self, *};
 use rocecheck_core::plan::{Action, End, Flow, Load, Operation, Plan, Transport};
 use rocecheck_core::record::Kind;
 use rocecheck_core::testbed::Testbed;
 use rocecheck_core::units::{BitRate, Time};
-use rocecheck_devices::snapshot::Metric::{self, *};
 use rocecheck_devices::snapshot::{FORMAT, Lane, Neighbour, Node, Optics, PortState, Qos, Reading, Snapshot};
 use rocecheck_frames::TrafficClass;
 use rocecheck_inspect::counters::{Diagnosis, diagnose};

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, process, thread};
 
-use rocecheck_devices::snapshot::{Metric, PortState};
+use rocecheck_core::metric::Metric;
+use rocecheck_devices::snapshot::PortState;
 use rocecheck_linux::host::{Host, Interface};
 use serde::Deserialize;
 

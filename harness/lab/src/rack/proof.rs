@@ -1,8 +1,8 @@
 //! Showing, before any case, that a tester's crafted frames reach the wire.
 
-use rocecheck_core::evidence::Counter;
 use rocecheck_core::findings::Stop;
 use rocecheck_core::lab::{IpVersion, PauseSource, Plug, Proof, Sight};
+use rocecheck_core::metric::Metric;
 use rocecheck_core::record::Kind;
 use rocecheck_core::roles::{Role, Setup};
 use rocecheck_core::testbed::Bench;
@@ -76,7 +76,7 @@ impl Rack {
                 || self
                     .devices
                     .get(name)
-                    .is_some_and(|nic| nic.device.counters.contains(&Counter::PfcReceived))
+                    .is_some_and(|nic| nic.device.counters.contains(&Metric::PfcReceived))
         };
         let missed = pfc == Some(None) && partner.is_some_and(would_notice);
         let echo = (!instruments.phantoms.is_empty()).then(|| self.check(tester, false, checks::echo));

@@ -1,7 +1,8 @@
 //! EOS, against a server that replays eAPI.
 
+use rocecheck_core::metric::Metric;
 use rocecheck_core::units::BitRate;
-use rocecheck_devices::snapshot::{Metric, Node, Optics, Qos, Trust, Watchdog};
+use rocecheck_devices::snapshot::{Node, Optics, Qos, Trust, Watchdog};
 use rocecheck_devices::switch::System;
 use rocecheck_lab::switch::Adapter;
 use rocecheck_testkit::needs;

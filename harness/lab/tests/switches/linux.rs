@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use rocecheck_core::metric::Metric;
 use rocecheck_core::units::BitRate;
 use rocecheck_core::way::Way;
-use rocecheck_devices::snapshot::Metric;
 use rocecheck_devices::switch::{Access, System};
 use rocecheck_testkit::needs;
 

@@ -1,7 +1,8 @@
 //! NX-OS, against a server that replays NX-API.
 
+use rocecheck_core::metric::Metric;
 use rocecheck_core::units::BitRate;
-use rocecheck_devices::snapshot::{Metric, Node, Optics, Trust, Watchdog};
+use rocecheck_devices::snapshot::{Node, Optics, Trust, Watchdog};
 use rocecheck_devices::switch::System;
 use rocecheck_testkit::needs;
 use serde_json::json;

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rocecheck_core::case::Outcome;
-use rocecheck_core::evidence::{Counter, Counters, Evidence};
+use rocecheck_core::evidence::{Counters, Evidence};
 use rocecheck_core::lab::IpVersion;
+use rocecheck_core::metric::Metric;
 use rocecheck_core::plan::Plan;
 use rocecheck_core::profile::{Profile, Source};
 use rocecheck_core::record::{Kind, Verdict};
@@ -21,10 +22,10 @@ use rocecheck_testkit::needs;
 
 use crate::redis::{CONFIG_DB, COUNTERS_DB, Redis};
 
-const FIELDS: [(Counter, &str); 3] = [
-    (Counter::WatchdogFired, "PFC_WD_QUEUE_STATS_DEADLOCK_DETECTED"),
-    (Counter::WatchdogRestored, "PFC_WD_QUEUE_STATS_DEADLOCK_RESTORED"),
-    (Counter::WatchdogDropped, "PFC_WD_QUEUE_STATS_TX_DROPPED_PACKETS"),
+const FIELDS: [(Metric, &str); 3] = [
+    (Metric::WatchdogFired, "PFC_WD_QUEUE_STATS_DEADLOCK_DETECTED"),
+    (Metric::WatchdogRestored, "PFC_WD_QUEUE_STATS_DEADLOCK_RESTORED"),
+    (Metric::WatchdogDropped, "PFC_WD_QUEUE_STATS_TX_DROPPED_PACKETS"),
 ];
 /// What the host's own NIC is made to count under the same names.
 const DECOY: u64 = 1000;
@@ -33,7 +34,7 @@ const DECOY: u64 = 1000;
 struct Withholding<'a> {
     bench: Box<dyn Bench + 'a>,
     port: &'a str,
-    counted: &'a RefCell<BTreeMap<Counter, u64>>,
+    counted: &'a RefCell<BTreeMap<Metric, u64>>,
 }
 
 impl Bench for Withholding<'_> {
@@ -94,7 +95,7 @@ fn run(faults: &[&str], switch: Switch, storms: u64) -> (Outcome, Vec<Duration>,
         let counted = counted.borrow();
         if switch == Switch::DiesInTheTrial && waits.len() > 1 {
             redis.call(&["CONFIG", "SET", "requirepass", "changed"]);
-        } else if switch == Switch::Polls && counted[&Counter::WatchdogFired] > 0 {
+        } else if switch == Switch::Polls && counted[&Metric::WatchdogFired] > 0 {
             for (counter, field) in FIELDS {
                 redis.set(COUNTERS_DB, "COUNTERS:oid:0x3", &[(field, &counted[&counter].to_string())]);
             }

@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use rocecheck_core::metric::Metric;
 use rocecheck_core::units::BitRate;
-use rocecheck_devices::snapshot::{Buffer, Metric, Node, Optics, Trust, Watchdog};
+use rocecheck_devices::snapshot::{Buffer, Node, Optics, Trust, Watchdog};
 use rocecheck_devices::switch::{Access, config_db};
 use rocecheck_testkit::needs;
 use rstest::rstest;

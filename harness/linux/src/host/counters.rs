@@ -2,8 +2,9 @@
 
 use std::io::ErrorKind;
 
+use rocecheck_core::metric::Metric;
 use rocecheck_devices::nic::Table;
-use rocecheck_devices::snapshot::{Metric, Reading};
+use rocecheck_devices::snapshot::Reading;
 
 use crate::host::{Host, Interface, value};
 

@@ -8,7 +8,7 @@ mod notifier;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use rocecheck_core::evidence::Counter;
+use rocecheck_core::metric::Metric;
 use rocecheck_core::units::Time;
 use rocecheck_frames::bth::{Aeth, Opcode};
 use rocecheck_frames::roce::{self, Route};
@@ -185,13 +185,13 @@ impl Nic {
         Ok(frame)
     }
 
-    pub(crate) fn counters(&self, now: Time) -> BTreeMap<Counter, u64> {
+    pub(crate) fn counters(&self, now: Time) -> BTreeMap<Metric, u64> {
         let (mut counters, tally) = (self.port.counters(now), &self.port.tally);
         counters.extend([
-            (Counter::CeReceived, tally.ce_received),
-            (Counter::CnpSent, tally.cnp_sent),
+            (Metric::CeReceived, tally.ce_received),
+            (Metric::CnpSent, tally.cnp_sent),
             // A NIC that ignores CNPs does not give itself away to a run by its counters.
-            (Counter::CnpHandled, tally.cnp_handled + tally.cnp_ignored),
+            (Metric::CnpHandled, tally.cnp_handled + tally.cnp_ignored),
         ]);
         counters
     }

@@ -6,7 +6,7 @@ mod scheduler;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use rocecheck_core::evidence::Counter;
+use rocecheck_core::metric::Metric;
 use rocecheck_core::units::{BitRate, Time};
 use rocecheck_frames::lldp::Lldp;
 use rocecheck_frames::pfc::{self, Pfc};
@@ -252,13 +252,13 @@ impl Port {
     }
 
     /// The counters that every port shows to a run.
-    pub(crate) fn counters(&self, now: Time) -> BTreeMap<Counter, u64> {
+    pub(crate) fn counters(&self, now: Time) -> BTreeMap<Metric, u64> {
         let lane = self.tally_at(now).lanes[Priority::of_dscp(LOSSLESS_DSCP).index()];
         let missed = if self.settings.has(Flaw::MissesPfcCount) { lane.pfc_received / 4 } else { 0 };
         BTreeMap::from([
-            (Counter::PfcReceived, lane.pfc_received - missed),
-            (Counter::PfcSent, lane.pfc_sent),
-            (Counter::PausedNanos, lane.paused.nanos()),
+            (Metric::PfcReceived, lane.pfc_received - missed),
+            (Metric::PfcSent, lane.pfc_sent),
+            (Metric::PausedNanos, lane.paused.nanos()),
         ])
     }
 }

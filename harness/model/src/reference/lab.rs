@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use rocecheck_core::evidence::Counter;
 use rocecheck_core::lab::{Cable, Device, Instruments, Lab, Plug, Port};
+use rocecheck_core::metric::Metric;
 use rocecheck_core::profile::{Layer, keys};
 use rocecheck_core::record::{Kind, Provenance};
 use rocecheck_core::units::Time;
@@ -55,8 +55,8 @@ impl Behaviour {
     }
 
     fn device(&self, site: &Site, kind: Kind, parts: &[&str]) -> Device {
-        use Counter::*;
-        let (name, admitted, counters): (_, _, &[Counter]) = match kind {
+        use Metric::*;
+        let (name, admitted, counters): (_, _, &[Metric]) = match kind {
             Kind::Nic => (NIC, &self.admitted[0], &[CeReceived, CnpSent, CnpHandled]),
             Kind::Switch => {
                 (SWITCH, &self.admitted[1], &[Marked, WatchdogFired, WatchdogRestored, WatchdogDropped])

@@ -6,7 +6,7 @@ mod watchdog;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use rocecheck_core::evidence::Counter;
+use rocecheck_core::metric::Metric;
 use rocecheck_core::units::Time;
 use rocecheck_frames::{Ecn, Mac, Priority, TrafficClass, roce};
 
@@ -300,16 +300,16 @@ impl Switch {
         tally
     }
 
-    pub(crate) fn counters(&self, now: Time, port: usize) -> BTreeMap<Counter, u64> {
+    pub(crate) fn counters(&self, now: Time, port: usize) -> BTreeMap<Metric, u64> {
         let sum = |count: fn(&LaneTally) -> u64| self.ports[port].tally.lanes.iter().map(count).sum();
         let watchdog = &self.egress[port].queues[Priority::of_dscp(LOSSLESS_DSCP).index()].watchdog;
         let uncounted = self.settings.has(Flaw::WatchdogDropsUncounted);
         let mut counters = self.ports[port].counters(now);
         counters.extend([
-            (Counter::Marked, sum(|lane| lane.marked)),
-            (Counter::WatchdogFired, watchdog.fired),
-            (Counter::WatchdogRestored, watchdog.restored),
-            (Counter::WatchdogDropped, if uncounted { 0 } else { sum(|lane| lane.watchdog_dropped) }),
+            (Metric::Marked, sum(|lane| lane.marked)),
+            (Metric::WatchdogFired, watchdog.fired),
+            (Metric::WatchdogRestored, watchdog.restored),
+            (Metric::WatchdogDropped, if uncounted { 0 } else { sum(|lane| lane.watchdog_dropped) }),
         ]);
         counters
     }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use rocecheck_core::evidence::{Counter, Counters};
+use rocecheck_core::evidence::Counters;
 use rocecheck_core::lab::{Lab, Plug};
+use rocecheck_core::metric::Metric;
 use rocecheck_core::units::Time;
 use rocecheck_model::QpContext;
 use rocecheck_model::reference::Behaviour;
@@ -128,10 +129,7 @@ impl Rig for KernelRig {
             .map_err(|error| AgentError::Misfit(format!("tc's statistics are not JSON: {error}")))?;
         let marked =
             qdiscs.iter().find(|qdisc| qdisc["kind"] == "red").and_then(|red| red["marked"].as_u64());
-        Ok(Counters::from([(
-            port.clone(),
-            BTreeMap::from_iter(marked.map(|count| (Counter::Marked, count))),
-        )]))
+        Ok(Counters::from([(port.clone(), BTreeMap::from_iter(marked.map(|count| (Metric::Marked, count))))]))
     }
 
     fn stall(&mut self, _: usize, _: Time) -> Result<(), AgentError> {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rocecheck_core::evidence::Counter;
 use rocecheck_core::lab::{Cable, Device, Instruments, Lab, PauseSource, Plug, Proof, Sight};
+use rocecheck_core::metric::Metric;
 use rocecheck_core::profile::{Layer, keys};
 use rocecheck_core::record::{Kind, Provenance};
 use rocecheck_core::units::{BitRate, Time};
@@ -128,7 +128,7 @@ fn linux_bridge([kmin, kmax, pmax]: [f64; 3]) -> Device {
             keys::ETS_SHARE.set(roce / (roce + rest)),
             keys::STRICT_CNP.set(true),
         ]),
-        counters: vec![Counter::Marked],
+        counters: vec![Metric::Marked],
         ..kernel_device(BRIDGE, Kind::Switch, BRIDGE, "a bridge with the ets and red qdiscs")
     }
 }

@@ -4,8 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rocecheck_core::metric::Metric;
 use rocecheck_core::text::printable;
-use rocecheck_devices::snapshot::{Metric, PortState, Snapshot};
+use rocecheck_devices::snapshot::{PortState, Snapshot};
 
 /// The lines of each metric, which must stand together.
 #[derive(Default)]

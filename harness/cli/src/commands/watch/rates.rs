@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use rocecheck_devices::snapshot::{Metric, Node, PortState, Snapshot};
+use rocecheck_core::metric::Metric;
+use rocecheck_devices::snapshot::{Node, PortState, Snapshot};
 use rocecheck_inspect::counters::delta::{self, Basis, PortDelta};
 
 /// Per second for a counter, a share for a time, and as it stands for a gauge. What is not counted is absent.
@@ -110,8 +111,8 @@ pub(super) fn weakest_light(port: &PortState) -> Option<f64> {
 
 #[cfg(test)]
 pub(super) mod tests {
+    use rocecheck_core::metric::Metric::*;
     use rocecheck_core::record::Kind;
-    use rocecheck_devices::snapshot::Metric::*;
     use rocecheck_devices::snapshot::{FORMAT, Reading};
 
     use super::*;

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use rocecheck_core::metric::Metric;
 use rocecheck_core::text::printable;
-use rocecheck_devices::snapshot::Metric;
 use serde_json::{Value, json};
 
 use super::rates::{PortRates, Rates, weakest_light};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Stored;
 use super::run::{Kind, Profile, Value};
-use crate::{evidence, lab, ledger, plan, roles, store, trials};
+use crate::{evidence, lab, ledger, metric, plan, roles, store, trials};
 
 structs! {
     pub struct Trials for store::StoredTrials { setup: Setup, trials: Vec<Trial>, void: Vec<Void> }
@@ -121,7 +121,7 @@ structs! {
         steps: Vec<Vec<i64>>,
         captures: Vec<Capture>,
         lag: i64,
-        counters: Option<[BTreeMap<String, BTreeMap<Counter, u64>>; 2]>,
+        counters: Option<[BTreeMap<String, BTreeMap<Metric, u64>>; 2]>,
         disturbance: Option<String>,
         #[serde(default)]
         instruments: BTreeSet<(String, String)>,
@@ -162,14 +162,42 @@ enums! {
     enum Ecn for frames::Ecn { NotEct, Ect1, Ect0, Ce }
 
     #[derive(Eq, Ord)]
-    enum Counter for evidence::Counter {
+    enum Metric for metric::Metric {
         PfcReceived,
         PfcSent,
         PausedNanos,
+        PausingNanos,
+        PauseReceived,
+        PauseSent,
+        StormPrevented,
+        RxBytes,
+        TxBytes,
+        RoceRxBytes,
+        RoceTxBytes,
+        RxPackets,
+        TxPackets,
+        RxDiscards,
+        TxDiscards,
+        QueueBytes,
         Marked,
+        WredDropped,
         CeReceived,
         CnpSent,
         CnpHandled,
+        CnpIgnored,
+        SlowRestartCnps,
+        OutOfSequence,
+        SequenceNaks,
+        Timeouts,
+        RetriesExceeded,
+        Duplicates,
+        RnrReceived,
+        RnrSent,
+        CrcErrors,
+        IcrcErrors,
+        FecCorrected,
+        FecUncorrected,
+        LinkDowns,
         WatchdogFired,
         WatchdogRestored,
         WatchdogDropped,

@@ -2,7 +2,8 @@
 
 mod settings;
 
-use crate::snapshot::{Metric, PortState};
+use crate::snapshot::PortState;
+use rocecheck_core::metric::Metric;
 use serde_json::{Value, json};
 
 use crate::switch::json::{at, count, items, list, members, number, numbered, owned, text};

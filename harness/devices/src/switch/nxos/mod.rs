@@ -2,7 +2,8 @@
 
 mod settings;
 
-use crate::snapshot::{Metric, PortState, Watchdog};
+use crate::snapshot::{PortState, Watchdog};
+use rocecheck_core::metric::Metric;
 use serde_json::{Value, json};
 
 use crate::switch::json::{at, count, flag, items, members, number, owned, small, text};

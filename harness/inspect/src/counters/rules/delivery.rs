@@ -1,8 +1,8 @@
 //! Dropped packets, and what the transport made of them.
 
 use rocecheck_core::advice::Severity;
+use rocecheck_core::metric::Metric::*;
 use rocecheck_core::text::plural;
-use rocecheck_devices::snapshot::Metric::*;
 
 use super::pausing::WATCHDOG;
 use super::{Kind, Notes, counts, physical};

@@ -1,9 +1,10 @@
 //! Whether ECN marked before a congested switch paused, and if not, why not.
 
 use rocecheck_core::advice::Severity;
+use rocecheck_core::metric::Metric;
 use rocecheck_core::text::plural;
 use rocecheck_core::units::Unit;
-use rocecheck_devices::snapshot::{Lane, Metric};
+use rocecheck_devices::snapshot::Lane;
 use rocecheck_frames::{Ecn, TrafficClass};
 
 use super::notifying::{self, cnps_for_marks};

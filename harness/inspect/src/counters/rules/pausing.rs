@@ -1,9 +1,9 @@
 //! Storms, deadlocks, slow receivers, the watchdog and link-wide PAUSE.
 
 use rocecheck_core::advice::Severity;
+use rocecheck_core::metric::Metric;
 use rocecheck_core::text::plural;
 use rocecheck_core::units::Unit;
-use rocecheck_devices::snapshot::Metric;
 
 use super::{Kind, Notes, counts, marking, on_priority, some_of};
 use crate::counters::fabric::{Fabric, Port};

@@ -1,8 +1,8 @@
 //! Bad links, whose losses and slow senders look like congestion.
 
 use rocecheck_core::advice::Severity;
+use rocecheck_core::metric::Metric::*;
 use rocecheck_core::text::plural;
-use rocecheck_devices::snapshot::Metric::*;
 
 use super::{Kind, Notes, counts};
 use crate::counters::fabric::{Fabric, Port};

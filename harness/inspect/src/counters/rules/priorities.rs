@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rocecheck_core::advice::Severity;
+use rocecheck_core::metric::Metric::{self, *};
 use rocecheck_core::text::plural;
 use rocecheck_core::units::Unit;
-use rocecheck_devices::snapshot::Metric::{self, *};
 
 use super::{Kind, Notes};
 use crate::counters::fabric::{Fabric, Port, sum};

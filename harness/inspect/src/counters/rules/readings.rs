@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rocecheck_core::advice::Severity;
-use rocecheck_devices::snapshot::Metric::{self, *};
+use rocecheck_core::metric::Metric::{self, *};
 
 use super::{Kind, Notes, some_of};
 use crate::counters::delta::{Basis, Change};

@@ -1,19 +1,8 @@
-//! What devices count.
+//! What devices count, in no vendor's terms. Snapshots and evidence share it.
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
-
-/// One of a device's counters, understood.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reading {
-    /// What it counts. Several readings of one metric and priority add up.
-    pub metric: Metric,
-    /// Its priority; `None` for the whole port.
-    pub priority: Option<u8>,
-    /// Its value, in packets, events, bytes or nanoseconds.
-    pub value: u64,
-    /// The device's own name for it.
-    pub source: String,
-}
 
 macro_rules! metrics {
     ($($(#[$doc:meta])* $name:ident,)*) => {
@@ -123,5 +112,23 @@ impl Metric {
     /// Whether it counts nanoseconds.
     pub fn is_time(self) -> bool {
         matches!(self, Self::PausedNanos | Self::PausingNanos)
+    }
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::PfcReceived => "PFC frames received",
+            Self::PfcSent => "PFC frames sent",
+            Self::PausedNanos => "time paused",
+            Self::Marked => "packets marked",
+            Self::CeReceived => "marks received",
+            Self::CnpSent => "CNPs sent",
+            Self::CnpHandled => "CNPs handled",
+            Self::WatchdogFired => "watchdog events",
+            Self::WatchdogRestored => "watchdog restorations",
+            Self::WatchdogDropped => "watchdog drops",
+            _ => return f.pad(&self.name().replace('_', " ")),
+        })
     }
 }
