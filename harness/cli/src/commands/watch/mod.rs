@@ -123,8 +123,8 @@ pub fn watch(arguments: &Arguments, format: Format) -> Result<u8, Failure> {
         }
         let text = match &mut style {
             Style::Table(screen) => screen.frame(&snapshot, &shown, round == 0),
-            Style::Csv if round == 0 => stream::csv_header(),
-            Style::Csv => stream::csv(&ports),
+            Style::Csv if round == 0 => stream::csv_header()?,
+            Style::Csv => stream::csv(&ports)?,
             Style::Json => stream::json(&ports),
         };
         if !matches!(&style, Style::Table(screen) if screen.is_live()) {

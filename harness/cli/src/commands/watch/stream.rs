@@ -1,7 +1,5 @@
 //! Rates for programs: JSON lines and CSV, with the same fields.
 
-use std::borrow::Cow;
-
 use rocecheck_core::metric::Metric;
 use rocecheck_core::text::printable;
 use serde_json::{Value, json};
@@ -62,27 +60,32 @@ pub(super) fn json(ports: &[PortRates]) -> String {
     records(ports).map(line).collect()
 }
 
-pub(super) fn csv_header() -> String {
-    names().join(",") + "\n"
+pub(super) fn csv_header() -> csv::Result<String> {
+    csv_rows([names()].into_iter())
 }
 
-pub(super) fn csv(ports: &[PortRates]) -> String {
-    records(ports).map(|values| values.iter().map(cell).collect::<Vec<_>>().join(",") + "\n").collect()
+pub(super) fn csv(ports: &[PortRates]) -> csv::Result<String> {
+    csv_rows(records(ports).map(|values| values.iter().map(cell).collect()))
 }
 
-fn cell(value: &Value) -> Cow<'static, str> {
+fn csv_rows(mut rows: impl Iterator<Item = Vec<String>>) -> csv::Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    rows.try_for_each(|row| writer.write_record(row))?;
+    writer.flush()?;
+    Ok(String::from_utf8_lossy(writer.get_ref()).into())
+}
+
+fn cell(value: &Value) -> String {
     match value {
-        Value::Null => "".into(),
+        Value::Null => String::new(),
         Value::Array(list) if list.is_empty() => "none".into(),
-        Value::Array(list) => list.iter().map(Value::to_string).collect::<Vec<_>>().join(" ").into(),
-        Value::String(text) => {
-            // A spreadsheet would run a cell that starts as a formula does.
-            let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
-            let text = format!("{guard}{}", printable(text));
-            if text.contains([',', ';', '"']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
-                .into()
+        Value::Array(list) => list.iter().map(Value::to_string).collect::<Vec<_>>().join(" "),
+        // A spreadsheet would run a cell that starts as a formula does.
+        Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
+            format!("'{}", printable(text))
         }
-        other => other.to_string().into(),
+        Value::String(text) => printable(text),
+        other => other.to_string(),
     }
 }
 
@@ -107,9 +110,9 @@ mod tests {
     fn in_csv_names_stay_text_and_what_is_missing_is_empty() {
         let mut ports = rates_of(&[(Metric::PfcSent, None, 3)]);
         (ports[0].node, ports[0].state.qos.pfc) = ("=cmd(\"a\",\n1)".into(), Some(vec![3, 4]));
-        let row = csv(&ports);
+        let row = csv(&ports).unwrap();
         assert!(row.starts_with(r#"1,12.0,2.0,"'=cmd(""a"",\n1)",eth2,,true,false,3 4,,,1.5,,"#), "{row}");
-        assert!(csv_header().starts_with(
+        assert!(csv_header().unwrap().starts_with(
             "format,at,seconds,node,port,priority,up,reset,pfc,rx_power_dbm,pfc_received,pfc_sent,"
         ));
     }
