@@ -189,7 +189,7 @@ enum Stage {
 /// `default_roce_tos` applies to both ends. PSNs, time-outs and retries follow the [`Connection`].
 ///
 /// Nothing blocks, so one thread can hold both ends: call [`advance`](Self::advance) whenever the
-/// descriptor ([`AsFd`]) is readable, until it gives `true` or your patience ends.
+/// descriptor ([`AsFd`]) is readable, until it gives `true` or a timeout passes.
 pub struct Cm {
     id: Id,
     source: Gid,

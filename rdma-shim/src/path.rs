@@ -1,4 +1,4 @@
-//! The way to a peer, and what goes into the IP header on that way.
+//! The address vector of a peer, and the fields of the IP header that it sets.
 
 use std::net::IpAddr;
 use std::sync::Arc;

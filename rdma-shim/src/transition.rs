@@ -26,7 +26,7 @@ pub struct Connection {
     pub remote_psn: u32,
     /// How long RC waits for an ACK, rounded up to 4.096 µs × 2ⁿ with n from 1 to 31. UC ignores it.
     pub ack_timeout: Duration,
-    /// How often RC resends before it fails, from 0 to 7. rxe reads 7 as for ever. UC ignores it.
+    /// How often RC retransmits before it fails, from 0 to 7. rxe reads 7 as for ever. UC ignores it.
     pub retry_count: u8,
 }
 

@@ -100,7 +100,7 @@ fn faults(flow: &Flow) -> String {
     named(&[
         ("missing", counts.missing),
         ("late", counts.reordered),
-        ("resent", counts.retransmissions),
+        ("retransmitted", counts.retransmissions),
         ("sequence NAK", counts.sequence_naks),
         ("RNR NAK", counts.rnr_naks),
         ("fatal NAK", counts.fatal_naks),

@@ -21,7 +21,6 @@ const SECTIONS: [&str; 4] =
 /// One of the two runs.
 #[derive(Clone, Copy, Debug)]
 pub struct Compared<'a> {
-    /// The run.
     pub run: &'a Run,
     /// The way from the page to its folder.
     pub folder: &'a Path,

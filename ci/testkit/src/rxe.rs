@@ -38,7 +38,7 @@ pub fn run(script: &str, programs: &[&Path]) -> Result<String, Box<dyn std::erro
         guest.stop().await;
         match read {
             Ok(Ok(1..)) => Ok(printed),
-            _ => Err(format!("the guest printed nothing; its last words: {}", guest.last_words()).into()),
+            _ => Err(format!("the guest printed nothing; its console: {}", guest.console_tail()).into()),
         }
     })
 }

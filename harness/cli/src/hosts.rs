@@ -1,7 +1,7 @@
 //! The options that say how to reach a host.
 
 use clap::Args;
-use rocecheck_core::way::Way;
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_labfile::Host;
 
 use crate::Failure;
@@ -36,12 +36,12 @@ impl HostOptions {
             return Err(Failure(format!("{destination:?} names no host; write HOST or USER@HOST")));
         }
         let way = match &self.via {
-            Some(line) => {
-                Way::Command(words(line)?.iter().map(|word| word.replace("{}", destination)).collect())
-            }
+            Some(line) => RemoteShell::Command(
+                words(line)?.iter().map(|word| word.replace("{}", destination)).collect(),
+            ),
             None => {
                 let options = self.ssh_options.iter().map(words).collect::<Result<Vec<_>, _>>()?.concat();
-                Way::Ssh { destination: destination.into(), options }
+                RemoteShell::Ssh { destination: destination.into(), options }
             }
         };
         Ok(Host { sudo: self.sudo, program: self.program.clone(), ..Host::new(name, way) })

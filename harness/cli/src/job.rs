@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use rocecheck_core::case::Case;
+use rocecheck_core::dry_run::Storm;
 use rocecheck_core::lab::{Device, IpVersion, Lab};
 use rocecheck_core::profile::{Profile, Source};
 use rocecheck_core::record::{CaseResult, ErrorKind, Skip, SkipKind, Verdict};
-use rocecheck_core::rehearsal::Storm;
 use rocecheck_core::roles::{self, Setup};
-use rocecheck_core::testbed::Broken;
+use rocecheck_core::testbed::TestbedError;
 use rocecheck_core::text::{advise, suggest};
 
 use crate::Failure;
@@ -17,7 +17,6 @@ use crate::options::Run;
 /// One variant of a case on one device.
 #[derive(Debug)]
 pub struct Item {
-    /// The case.
     pub case: &'static Case,
     /// The variant.
     pub ip: IpVersion,
@@ -32,7 +31,7 @@ pub struct Item {
 impl Item {
     /// Its result if the run ends before it does.
     pub fn interrupted(&self) -> CaseResult {
-        let result = self.case.unrun(self.ip, Verdict::Error, Broken::interrupted().0);
+        let result = self.case.unrun(self.ip, Verdict::Error, TestbedError::interrupted().0);
         CaseResult { error: Some(ErrorKind::Interrupted), ..result }
     }
 
@@ -49,7 +48,6 @@ impl Item {
 /// One device's part of a run.
 #[derive(Debug)]
 pub struct Job {
-    /// The device.
     pub device: Device,
     /// What it is judged against.
     pub profile: Profile,

@@ -1,10 +1,10 @@
 //! What a lab adds to the planning: ports that are out of reach, testers that cannot pause, and consent.
 
 use rocecheck_core::case::Case;
+use rocecheck_core::dry_run::DryRun;
 use rocecheck_core::lab::{Device, PauseSource};
 use rocecheck_core::needs;
 use rocecheck_core::record::Skip;
-use rocecheck_core::rehearsal::Rehearsal;
 use rocecheck_core::roles::Setup;
 use rocecheck_core::testbed::Testbed;
 use rocecheck_lab::Rack;
@@ -29,11 +29,11 @@ impl Job {
                 (item.setup, item.broken) =
                     (Err(Skip::lab_lacks(format!("{} {}", trouble.message, trouble.fix))), true);
             } else if let Ok(setup) = &item.setup {
-                let rehearsal = Rehearsal::of(item.case, setup);
-                let obstacle = obstacle(item.case, setup, &rehearsal, &rack.file().consent);
-                match rehearsal.skip.or(obstacle.map(Skip::lab_lacks)) {
+                let dry_run = DryRun::of(item.case, setup);
+                let obstacle = obstacle(item.case, setup, &dry_run, &rack.file().consent);
+                match dry_run.skip.or(obstacle.map(Skip::lab_lacks)) {
                     Some(skip) => item.setup = Err(skip),
-                    None => item.storms = rehearsal.storms,
+                    None => item.storms = dry_run.storms,
                 }
             }
         }
@@ -49,9 +49,9 @@ impl Job {
 }
 
 /// Why a case whose roles are filled is skipped all the same.
-fn obstacle(case: &Case, setup: &Setup, rehearsal: &Rehearsal, consent: &Consent) -> Option<String> {
+fn obstacle(case: &Case, setup: &Setup, dry_run: &DryRun, consent: &Consent) -> Option<String> {
     let unable = setup.senders().chain([&setup.receiver]).find_map(|role| {
-        let (name, single_frames) = (&role.port.name, *rehearsal.pausing.get(&role.port.name)?);
+        let (name, single_frames) = (&role.port.name, *dry_run.pausing.get(&role.port.name)?);
         match role.port.instruments.pauses {
             PauseSource::Command if single_frames => Some(format!(
                 "The case needs single PFC frames from {name}, and its `pause_command` gives only storms."
@@ -62,16 +62,16 @@ fn obstacle(case: &Case, setup: &Setup, rehearsal: &Rehearsal, consent: &Consent
             _ => None,
         }
     });
-    let too_deep = (rehearsal.deepest > DEEPEST).then(|| {
+    let too_deep = (dry_run.deepest > DEEPEST).then(|| {
         format!(
             "The case needs queues of {} messages, more than a NIC may have. A larger MTU would unlock it, or a \
              controller nearer to the hosts, which now start up to {} apart.",
-            rehearsal.deepest, setup.skew
+            dry_run.deepest, setup.skew
         )
     });
     let unwanted = may_disable_a_port(case) && !consent.watchdog;
     let watchdog = "The lab file does not consent to setting off a watchdog; `storms = true` and `watchdog = true` under \
                     [consent] would.";
-    let longest = rehearsal.storms.iter().map(|storm| storm.length).max();
+    let longest = dry_run.storms.iter().map(|storm| storm.length).max();
     unable.or(too_deep).or(unwanted.then(|| watchdog.into())).or_else(|| consent.refusal(longest?))
 }

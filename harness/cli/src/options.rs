@@ -52,7 +52,7 @@ pub struct SiteOptions {
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
     /// How long a guest may be silent before it counts as hung [default: 60s].
-    #[arg(long, value_name = "TIME", value_parser = patience)]
+    #[arg(long, value_name = "TIME", value_parser = timeout)]
     pub guest_timeout: Option<Duration>,
     /// How many devices are tested at once [default: one for each core; in a lab, all that share no cable].
     #[arg(long, value_name = "N")]
@@ -186,6 +186,6 @@ fn speed(text: &str) -> Result<BitRate, String> {
     values::rate(text, 10e9..=800e9, "the model runs at 10G to 800G; write a speed such as 400G")
 }
 
-fn patience(text: &str) -> Result<Duration, String> {
+fn timeout(text: &str) -> Result<Duration, String> {
     values::time(text, 1.0..=86_400.0, "write a time from 1s to 86400s")
 }

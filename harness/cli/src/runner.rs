@@ -5,11 +5,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rocecheck_core::case::Outcome;
-use rocecheck_core::findings::Stop;
+use rocecheck_core::checks::Stop;
 use rocecheck_core::record::{ErrorKind, Skip, Verdict};
 use rocecheck_core::roles::Setup;
-use rocecheck_core::testbed::{Bench, Broken, Testbed};
-use rocecheck_core::trials::Overheard;
+use rocecheck_core::testbed::{Bench, Testbed, TestbedError};
+use rocecheck_core::trials::SharedCapture;
 use rocecheck_suites::{checks, may_disable_a_port};
 use rocecheck_testbed::CancellationToken;
 
@@ -23,15 +23,15 @@ pub struct Runner<'a> {
     testbed: &'a dyn Testbed,
     job: &'a Job,
     cancel: &'a CancellationToken,
-    bench: Option<Result<Box<dyn Bench + 'a>, Broken>>,
-    overheard: Overheard,
+    bench: Option<Result<Box<dyn Bench + 'a>, TestbedError>>,
+    shared_capture: SharedCapture,
     aftercare: bool,
 }
 
 impl<'a> Runner<'a> {
     /// Starts nothing yet.
     pub fn new(testbed: &'a dyn Testbed, job: &'a Job, cancel: &'a CancellationToken) -> Self {
-        Self { testbed, job, cancel, bench: None, overheard: Overheard::default(), aftercare: false }
+        Self { testbed, job, cancel, bench: None, shared_capture: SharedCapture::default(), aftercare: false }
     }
 
     /// With `wanted`, a case that may disable a port is followed by proof that traffic flows again.
@@ -41,7 +41,7 @@ impl<'a> Runner<'a> {
 
     /// Runs `item`. A skip, an interruption and a broken bench each give a result without trials.
     pub fn run(&mut self, item: &Item) -> Outcome {
-        let error = |broken: &Broken| item.case.unrun(item.ip, Verdict::Error, broken.0.clone());
+        let error = |broken: &TestbedError| item.case.unrun(item.ip, Verdict::Error, broken.0.clone());
         let unrun = |result| Outcome { result, trials: Vec::new(), void: Vec::new() };
         let (Ok(setup), false) = (&item.setup, self.cancel.is_cancelled()) else {
             return unrun(item.unrun().unwrap_or_else(|| item.interrupted()));
@@ -51,7 +51,7 @@ impl<'a> Runner<'a> {
             Err(broken) => unrun(error(broken)),
             Ok(bench) => {
                 let start = Instant::now();
-                let mut outcome = item.case.run_after(setup, bench.as_mut(), &mut self.overheard);
+                let mut outcome = item.case.run_after(setup, bench.as_mut(), &mut self.shared_capture);
                 outcome.result.wall_seconds = start.elapsed().as_secs_f64();
                 if self.cancel.is_cancelled() && outcome.result.verdict == Verdict::Error {
                     outcome.result.error = Some(ErrorKind::Interrupted);
@@ -86,9 +86,10 @@ fn flows_again(
     setup: &Setup,
     bench: &mut dyn Bench,
     cancel: &CancellationToken,
-) -> Result<&'static str, Broken> {
-    let shut =
-        |why: &str, fix: &str| Broken(format!("A switch port may have been left disabled. {why} {fix}"));
+) -> Result<&'static str, TestbedError> {
+    let shut = |why: &str, fix: &str| {
+        TestbedError(format!("A switch port may have been left disabled. {why} {fix}"))
+    };
     let Some((mut why, suspects)) = obstacle(setup, bench) else {
         return Ok("Afterwards traffic flowed again.");
     };

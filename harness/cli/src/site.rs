@@ -152,7 +152,6 @@ impl Site {
         }
     }
 
-    /// The testbed.
     pub fn testbed(&self) -> &dyn Testbed {
         match &self.testbed {
             Kind::Model(model) => model.as_ref(),

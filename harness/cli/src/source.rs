@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::snapshot::{FORMAT, Node, Snapshot};
 use rocecheck_lab::{Observation, Observer};
 use rocecheck_labfile::LabFile;
@@ -65,17 +65,17 @@ impl Subjects {
             return Err(Failure(format!("{options} say how to reach a --host; add one, or leave them out")));
         }
         let lab = self.lab.as_deref().map(LabFile::load).transpose()?;
-        let knowledge = lab
+        let nic_database = lab
             .as_ref()
-            .map_or(Ok(Knowledge::built_in()), rocecheck_lab::knowledge)
-            .and_then(|known| rocecheck_lab::knowledge_with(known, self.nics.as_deref(), "--nics"))
+            .map_or(Ok(NicDatabase::built_in()), rocecheck_lab::nic_database)
+            .and_then(|known| rocecheck_lab::nic_database_with(known, self.nics.as_deref(), "--nics"))
             .map_err(Failure)?;
         let mut named: Vec<_> = self.interfaces.iter().map(|name| (None, name.clone())).collect();
         let reader = if let Some(lab) = lab {
             named.extend(lab.ports.iter().map(|port| (Some(port.host.clone()), port.interface.clone())));
-            Reader::There(Observer::of_lab(&lab, knowledge))
+            Reader::There(Observer::of_lab(&lab, nic_database))
         } else if self.hosts.is_empty() {
-            let host = Host::new(knowledge);
+            let host = Host::new(nic_database);
             self.interfaces.iter().try_for_each(|name| host.interface(name).map(drop)).map_err(Failure)?;
             Reader::Here(host, self.interfaces.clone(), None)
         } else {
@@ -83,7 +83,7 @@ impl Subjects {
             let mut hosts = hosts.collect::<Result<Vec<_>, Failure>>()?;
             let mut seen = BTreeSet::new();
             hosts.retain(|(host, _)| seen.insert(host.name.clone()));
-            Reader::There(Observer::of_hosts(hosts, knowledge))
+            Reader::There(Observer::of_hosts(hosts, nic_database))
         };
         Ok(Source { reader, named })
     }

@@ -13,7 +13,7 @@ use rocecheck::job::{Job, select_cases};
 use rocecheck_core::testbed::Testbed;
 use rocecheck_core::trials::Trial;
 use rocecheck_core::units::BitRate;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_lab::messages::{Answer, Json, Order};
 use rocecheck_model::ModelTestbed;
 use rocecheck_model::reference::{Alterations, Behaviour};
@@ -54,7 +54,7 @@ fn no_damage_to_a_stream_makes_its_reader_panic() {
     let mut bench = testbed.open(&lab.devices[0]).unwrap();
     let Trial { plan, evidence } = item.case.run(&item.setup.unwrap(), bench.as_mut()).trials.remove(0);
     let orders = [
-        Order::Learn(Json(Knowledge::built_in())),
+        Order::Learn(Json(NicDatabase::built_in())),
         Order::Trial(Request::Prepare { ports: lab.ports.clone(), plan, seed: 1 }),
     ];
     let answer = encode(&Answer::Trial(Reply::Finished(evidence.into()))).unwrap();

@@ -161,7 +161,6 @@ pub struct Counts {
 pub struct Spread {
     /// The least.
     pub min: f64,
-    /// The mean.
     pub mean: f64,
     /// The greatest.
     pub max: f64,
@@ -225,7 +224,6 @@ pub struct Agent {
     pub system: String,
     /// Its port ID.
     pub port: String,
-    /// Its frames.
     pub frames: u64,
     /// `IEEE`, `CEE`, both or neither.
     pub versions: Vec<&'static str>,

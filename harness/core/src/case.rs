@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use crate::findings::{Findings, Quantity, Stop};
+use crate::checks::{Checks, Quantity, Stop};
 use crate::lab::IpVersion;
 use crate::limit;
 use crate::needs::Need;
 use crate::record::{CaseResult, Level, Measurement, Skip, Verdict};
 use crate::roles::Setup;
 use crate::testbed::Bench;
-use crate::trials::{Overheard, Trial, Trials, Void};
+use crate::trials::{InvalidTrial, SharedCapture, Trial, Trials};
 
 /// Runs the trials. A later plan may depend on an earlier result.
 pub type Experiment = fn(&Setup, &mut Trials<'_>) -> Result<(), Stop>;
 
 /// A pure function of the setup and the valid trials. `Ok` holds the reason to give for a pass.
-pub type Judge = fn(&Setup, &[Trial], &mut Findings) -> Result<String, Stop>;
+pub type Judge = fn(&Setup, &[Trial], &mut Checks) -> Result<String, Stop>;
 
 /// One conformance case.
 #[derive(Debug)]
@@ -74,7 +74,7 @@ pub struct Outcome {
     /// The trials that were judged.
     pub trials: Vec<Trial>,
     /// The attempts that were not.
-    pub void: Vec<Void>,
+    pub void: Vec<InvalidTrial>,
 }
 
 impl Case {
@@ -129,47 +129,46 @@ impl Case {
 
     /// Runs the experiment, then the judge.
     pub fn run(&self, setup: &Setup, bench: &mut dyn Bench) -> Outcome {
-        self.run_after(setup, bench, &mut Overheard::default())
+        self.run_after(setup, bench, &mut SharedCapture::default())
     }
 
-    /// Like [`Self::run`], with what the case before it has `overheard`. That is replaced for the next.
-    pub fn run_after(&self, setup: &Setup, bench: &mut dyn Bench, overheard: &mut Overheard) -> Outcome {
+    /// Like [`Self::run`], with what the case before it has `shared_capture`. That is replaced for the next.
+    pub fn run_after(
+        &self,
+        setup: &Setup,
+        bench: &mut dyn Bench,
+        shared_capture: &mut SharedCapture,
+    ) -> Outcome {
         bench.begin_case();
-        let earlier = std::mem::take(overheard);
+        let earlier = std::mem::take(shared_capture);
         let mut trials = Trials::limited(bench, setup, earlier.trials);
-        let mut findings = Findings::default();
+        let mut checks = Checks::default();
         let ending = self
             .conduct(setup, &mut trials)
-            .and_then(|()| (self.judge)(setup, &trials.valid, &mut findings))
+            .and_then(|()| (self.judge)(setup, &trials.valid, &mut checks))
             .and_then(|reason| match setup.doubt(self.needs) {
                 Some(doubt) => Err(Stop::Inconclusive(format!("{reason} {doubt}"))),
                 None => Ok(reason),
             });
         let skip = if let Err(Stop::Skip(skip)) = &ending { Some(skip.kind) } else { None };
-        let (verdict, reason) = findings.conclude(ending);
+        let (verdict, reason) = checks.conclude(ending);
         let Trials { valid, void, taken_over, seconds, .. } = trials;
         if taken_over.is_empty() && valid.iter().all(|trial| trial.plan.only_listens()) {
-            *overheard = Overheard { case: self.id, trials: valid.clone() };
+            *shared_capture = SharedCapture { case: self.id, trials: valid.clone() };
         }
 
         let mut result = self.unrun(setup.ip, verdict, reason);
-        result
-            .measurements
-            .retain(|blank| findings.measurements.iter().all(|found| found.name != blank.name));
-        result.measurements.splice(..0, findings.measurements);
+        result.measurements.retain(|blank| checks.measurements.iter().all(|found| found.name != blank.name));
+        result.measurements.splice(..0, checks.measurements);
         result.skip = skip.filter(|_| verdict == Verdict::Skipped);
-        result.notes = findings.notes;
+        result.notes = checks.notes;
         result
             .notes
             .extend(void.iter().map(|v| format!("\"{}\" was invalid: {}.", v.trial.plan.label, v.reason)));
         let shared = |label| format!("\"{label}\" ran once for both this case and {}.", earlier.case);
         result.notes.extend(taken_over.iter().map(shared));
-        result.plots = findings
-            .background
-            .into_iter()
-            .filter(|_| verdict != Verdict::Fail)
-            .chain(findings.plots)
-            .collect();
+        result.plots =
+            checks.background.into_iter().filter(|_| verdict != Verdict::Fail).chain(checks.plots).collect();
         result.trials = (valid.len() + void.len()) as u32;
         result.repeats = void.len() as u32;
         result.device_seconds = seconds;

@@ -28,7 +28,6 @@ pub struct Change {
     pub device: String,
     /// The case.
     pub id: String,
-    /// Its variant.
     pub variant: String,
     /// The first run's verdict; `None` if it lacks the case.
     pub before: Option<Verdict>,

@@ -8,10 +8,10 @@ use rocecheck_frames::roce::Packet;
 use rocecheck_frames::{Address, TrafficClass, lldp, pfc};
 use serde::{Deserialize, Serialize};
 
-use crate::lab::{Port, Sight};
-use crate::ledger::Binned;
+use crate::completion_log::Binned;
+use crate::lab::{CaptureLevel, Port};
 use crate::metric::Metric;
-use crate::plan::{Side, Tap};
+use crate::plan::{CaptureSpec, Side};
 use crate::units::Time;
 
 /// One end of a flow, as set-up resolved it.
@@ -81,7 +81,6 @@ pub struct Traffic {
 /// The frames seen at one port.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Capture {
-    /// Where.
     pub port: String,
     /// Frames that the capture lost.
     pub drops: u64,
@@ -90,12 +89,12 @@ pub struct Capture {
 }
 
 /// Whether `tap` on `port` keeps `frame`. Other protocols never enter the evidence.
-pub fn is_visible(port: &Port, tap: &Tap, frame: &[u8], outgoing: bool) -> bool {
-    let sees_wire = port.instruments.sight == Sight::Wire;
+pub fn is_visible(port: &Port, tap: &CaptureSpec, frame: &[u8], outgoing: bool) -> bool {
+    let sees_wire = port.instruments.capture_level == CaptureLevel::RoceAndPfc;
     if let Some(packet) = Packet::parse(frame) {
         let near = if outgoing { packet.route.source } else { packet.route.destination };
         let crafted = port.instruments.phantoms.contains(&near) || (outgoing && packet.is_cnp());
-        return !tap.control_only && (port.instruments.sight >= Sight::Packets || crafted);
+        return !tap.control_only && (port.instruments.capture_level >= CaptureLevel::Roce || crafted);
     }
     lldp::is_lldp(frame) || (pfc::is_mac_control(frame) && (outgoing || sees_wire))
 }
@@ -112,7 +111,6 @@ pub struct Evidence {
     pub flows: Vec<Traffic>,
     /// When each repetition of each step of the plan was carried out.
     pub steps: Vec<Vec<Time>>,
-    /// The captures.
     pub captures: Vec<Capture>,
     /// The furthest that any host fell behind its timeline.
     pub lag: Time,

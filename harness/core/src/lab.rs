@@ -29,9 +29,7 @@ pub struct Lab {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IpVersion {
-    /// IPv4.
     Ipv4,
-    /// IPv6.
     Ipv6,
 }
 
@@ -95,7 +93,7 @@ impl Port {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Instruments {
     /// What a capture on it shows.
-    pub sight: Sight,
+    pub capture_level: CaptureLevel,
     /// Whether the lab vouches that frames built by the host reach the wire.
     pub injection_attested: bool,
     /// What it has been seen to get onto the wire.
@@ -150,18 +148,18 @@ pub enum PauseSource {
 /// What a capture shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sight {
+pub enum CaptureLevel {
     /// What an offloaded NIC leaves to the host: crafted frames, replies to phantom peers, and LLDP.
-    Host,
+    KernelOnly,
     /// Also the traffic of real QPs.
-    Packets,
+    Roce,
     /// Also received PFC.
-    Wire,
+    RoceAndPfc,
 }
 
 /// One end of a cable.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Plug {
+pub enum LinkEnd {
     /// The port with this name.
     Port(String),
     /// A free port of the switch with this name.
@@ -172,8 +170,7 @@ pub enum Plug {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cable {
     /// What it joins.
-    pub ends: [Plug; 2],
-    /// Its speed.
+    pub ends: [LinkEnd; 2],
     pub speed: BitRate,
     /// The time that a signal takes, one way.
     pub delay: Time,
@@ -213,7 +210,7 @@ impl Lab {
     }
 
     /// Each cable that has `plug` at one end, with its other end.
-    pub fn neighbours<'a>(&'a self, plug: &'a Plug) -> impl Iterator<Item = (&'a Cable, &'a Plug)> {
+    pub fn neighbours<'a>(&'a self, plug: &'a LinkEnd) -> impl Iterator<Item = (&'a Cable, &'a LinkEnd)> {
         self.cables.iter().filter_map(move |cable| {
             let near = cable.ends.iter().position(|end| end == plug)?;
             Some((cable, &cable.ends[1 - near]))
@@ -222,8 +219,8 @@ impl Lab {
 
     /// The part of the lab that is cabled to `device`, with no other device in it.
     pub fn around(&self, device: &Device) -> Self {
-        let plug = if device.kind == Kind::Nic { Plug::Port } else { Plug::Switch };
-        let mut reached: Vec<Plug> = device.parts.iter().cloned().map(plug).collect();
+        let plug = if device.kind == Kind::Nic { LinkEnd::Port } else { LinkEnd::Switch };
+        let mut reached: Vec<LinkEnd> = device.parts.iter().cloned().map(plug).collect();
         let mut next = 0;
         while let Some(near) = reached.get(next).cloned() {
             for (_, far) in self.neighbours(&near) {
@@ -237,7 +234,7 @@ impl Lab {
             ports: self
                 .ports
                 .iter()
-                .filter(|p| reached.contains(&Plug::Port(p.name.clone())))
+                .filter(|p| reached.contains(&LinkEnd::Port(p.name.clone())))
                 .cloned()
                 .collect(),
             cables: self.cables.iter().filter(|cable| reached.contains(&cable.ends[0])).cloned().collect(),
@@ -249,7 +246,7 @@ impl Lab {
     /// Takes away what offloaded NICs do not offer: the capture of QP traffic and of received PFC.
     pub fn limit_to_hardware_instruments(&mut self) {
         for port in &mut self.ports {
-            port.instruments.sight = Sight::Host;
+            port.instruments.capture_level = CaptureLevel::KernelOnly;
             port.instruments.can_stall = false;
         }
     }

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use rocecheck_frames::capture::Record;
 
 use crate::case::Case;
+use crate::checks::Stop;
+use crate::completion_log::EXACT_BYTES;
+use crate::dry_run::DryRunBench;
 use crate::evidence::{Arrival, Evidence};
-use crate::findings::Stop;
-use crate::lab::Sight;
-use crate::ledger::EXACT_BYTES;
+use crate::lab::CaptureLevel;
 use crate::plan::{Action, Flow, Load, Operation, Plan, Transport};
 use crate::profile::keys::{self, Shape};
 use crate::profile::{CONFIGURATION, Value, show};
 use crate::record::Skip;
-use crate::rehearsal::Stage;
 use crate::roles::Setup;
 use crate::trials::Trials;
 use crate::units::Time;
@@ -60,7 +60,7 @@ pub(crate) fn share(plan: &Plan, setup: &Setup, used: f64) -> f64 {
     let mut bytes =
         used + timed + plan.steps.iter().map(|step| f64::from(step.count) * STEP_BYTES as f64).sum::<f64>();
     for tap in &plan.taps {
-        let sees = !tap.control_only && role(&tap.port).port.instruments.sight >= Sight::Packets;
+        let sees = !tap.control_only && role(&tap.port).port.instruments.capture_level >= CaptureLevel::Roce;
         let passing =
             flows.iter().filter(|(flow, _)| sees && [&flow.from.port, &flow.to.port].contains(&&tap.port));
         let kept = |len: u32| (size_of::<Record>() + tap.snap.min(len) as usize) as f64;
@@ -91,10 +91,10 @@ impl Evidence {
 
 /// The skip of a case that would exceed the limit. It names the keys without which it would not.
 pub(crate) fn skip(case: &Case, setup: &Setup) -> Skip {
-    // How far a rehearsal gets towards the limit. One that is skipped for another reason tells nothing.
+    // How far a dry run gets towards the limit. One that is skipped for another reason tells nothing.
     let reach = |setup: &Setup| {
-        let mut stage = Stage::new(setup);
-        let mut trials = Trials::limited(&mut stage, setup, Vec::new());
+        let mut bench = DryRunBench::new(setup);
+        let mut trials = Trials::limited(&mut bench, setup, Vec::new());
         let ending = (case.experiment)(setup, &mut trials);
         (trials.reach > 1.0 || !matches!(ending, Err(Stop::Skip(_)))).then_some(trials.reach)
     };
@@ -119,7 +119,7 @@ pub(crate) fn skip(case: &Case, setup: &Setup) -> Skip {
         causes.extend(way.map(|(way, _)| format!("{way} {key}")));
         written.extend((setting.origin != CONFIGURATION).then(|| format!("check {key}")));
     }
-    // A rehearsal cannot follow a case whose later trials depend on what it measured.
+    // A dry run cannot follow a case whose later trials depend on what it measured.
     if causes.is_empty() {
         causes = written;
         causes.push("use slower links or a device with lower timers and thresholds".into());

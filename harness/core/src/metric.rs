@@ -59,7 +59,6 @@ metrics! {
     WredDropped,
     /// CE packets received by the NIC.
     CeReceived,
-    /// CNPs sent.
     CnpSent,
     /// CNPs received and acted on.
     CnpHandled,
@@ -71,7 +70,7 @@ metrics! {
     OutOfSequence,
     /// NAKs for a sequence error that a requester received.
     SequenceNaks,
-    /// Resends after a timeout.
+    /// Retransmissions after a timeout.
     Timeouts,
     /// Requests that used up their retries.
     RetriesExceeded,
@@ -85,7 +84,6 @@ metrics! {
     CrcErrors,
     /// Packets with a wrong ICRC.
     IcrcErrors,
-    /// What FEC corrected.
     FecCorrected,
     /// Blocks that FEC could not correct.
     FecUncorrected,

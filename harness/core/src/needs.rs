@@ -40,7 +40,7 @@ pub enum Need {
     /// Senders that stop when they are paused.
     PausableSenders,
     /// A sender that ignores PFC.
-    DeafSender,
+    NonPfcSender,
     /// Testers that run DCQCN.
     ReactingHosts,
     /// Senders that together are faster than the receiver's link. A NIC outruns its own.
@@ -77,7 +77,7 @@ impl fmt::Display for Need {
             Self::OneClock => f.write_str("a sender on the receiver's host"),
             Self::Expectations => f.write_str("expected settings that can be read from the device"),
             Self::PausableSenders => f.write_str("senders that obey PFC"),
-            Self::DeafSender => f.write_str("a sender that ignores PFC"),
+            Self::NonPfcSender => f.write_str("a sender that ignores PFC"),
             Self::Oversubscription => f.write_str("senders that together outrun the receiver's link"),
             Self::KnownDepth => {
                 f.write_str("PFC, or a faster ingress and captures at both ends, to build a queue")
@@ -105,7 +105,7 @@ impl Need {
             Self::Senders(_) | Self::Oversubscription => "Cable more hosts to the switch.",
             Self::OneClock => "Cable a second port of the receiver's host to the switch.",
             Self::PausableSenders => "Turn PFC on for the lossless priority there, with DSCP trusted.",
-            Self::DeafSender => "Turn PFC off on a spare port of the switch's hosts.",
+            Self::NonPfcSender => "Turn PFC off on a spare port of the switch's hosts.",
             Self::ReactingHosts => "Turn congestion control on for the lossless priority of every tester.",
             Self::KnownDepth => "Use a tester that sends PFC.",
             Self::BehindSwitch => "Cable the NIC and two other ports to one switch.",

@@ -17,7 +17,7 @@ pub const SLOTS: usize = 16;
 pub struct Plan {
     /// What the trial is for, in a few words.
     pub label: String,
-    /// When everything stops. No QP resends on a timeout before this.
+    /// When everything stops. No QP retransmits on a timeout before this.
     pub duration: Time,
     /// The trial is void if a host falls further behind its timeline than this.
     pub tolerated_lag: Option<Time>,
@@ -26,7 +26,7 @@ pub struct Plan {
     /// The crafted frames. Evidence names them by their place here.
     pub steps: Vec<Step>,
     /// The captures.
-    pub taps: Vec<Tap>,
+    pub taps: Vec<CaptureSpec>,
     /// Whether the device's counters are read before and after.
     pub reads_counters: bool,
 }
@@ -236,22 +236,15 @@ impl Step {
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     /// Sends a PFC frame. Whatever it pauses is resumed when the plan ends.
-    Pfc {
-        /// From where.
-        port: String,
-        /// What.
-        frame: Pfc,
-    },
+    Pfc { port: String, frame: Pfc },
     /// Sends any frame.
     Frame {
-        /// From where.
         port: String,
         /// The frame, without FCS.
         bytes: Vec<u8>,
     },
     /// Forges a CNP from a flow's responder to its requester.
     Cnp {
-        /// Which flow.
         flow: usize,
         /// The CNP's class.
         class: TrafficClass,
@@ -262,7 +255,6 @@ pub enum Action {
     Write(Write),
     /// A phantom responder answers.
     Acknowledge {
-        /// Which flow.
         flow: usize,
         /// The packet that the answer names, counted from the flow's first.
         packet: u32,
@@ -281,7 +273,6 @@ pub enum Action {
 /// A WRITE by a phantom peer: [`pattern`] of the slot's number, into that slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Write {
-    /// Which flow.
     pub flow: usize,
     /// The packet's place in the sequence; `None` for the one after the last.
     pub packet: Option<u32>,
@@ -289,7 +280,6 @@ pub struct Write {
     pub slot: usize,
     /// Its ECN codepoint.
     pub ecn: Ecn,
-    /// Whether its ICRC is right.
     pub icrc_right: bool,
     /// Whether it asks for an ACK.
     pub ack_request: bool,
@@ -304,8 +294,7 @@ impl Write {
 
 /// A capture of RoCEv2, MAC Control and LLDP frames.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Tap {
-    /// Where.
+pub struct CaptureSpec {
     pub port: String,
     /// Bytes kept of each frame.
     pub snap: u32,

@@ -61,7 +61,6 @@ pub enum Style {
 pub struct Event {
     /// Where, in base units.
     pub x: f64,
-    /// What.
     pub label: String,
 }
 

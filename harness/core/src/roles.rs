@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::lab::{Cable, Device, IpVersion, Lab, PauseSource, Plug, Port, Sight};
+use crate::lab::{Cable, CaptureLevel, Device, IpVersion, Lab, LinkEnd, PauseSource, Port};
 use crate::needs::{Need, unclaimed};
 use crate::profile::{Profile, Value, keys};
 use crate::record::{Kind, Skip};
@@ -19,7 +19,6 @@ const UNKNOWN_DETECTION: Time = Time::ms(100);
 /// A port in a role, with its cable.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Role {
-    /// The port.
     pub port: Port,
     /// The speed of its cable.
     pub speed: BitRate,
@@ -30,7 +29,6 @@ pub struct Role {
 /// A setting that a lab expects of a device.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Expectation {
-    /// Its key.
     pub key: String,
     /// The value that is expected.
     pub expected: Value,
@@ -178,7 +176,7 @@ fn missing_cables(lab: &Lab, device: &Device, needs: &[Need]) -> Skip {
         Kind::Switch => switch_roles(lab, device, &[]),
     };
     let special = needs.iter().find(|need| {
-        matches!(need, Need::BehindSwitch | Need::Ring | Need::DeafSender | Need::PausableSenders)
+        matches!(need, Need::BehindSwitch | Need::Ring | Need::NonPfcSender | Need::PausableSenders)
     });
     lacks(vec![match (any.filter(|(senders, _)| !senders.is_empty()), special) {
         (None, _) => (
@@ -199,8 +197,8 @@ fn missing_cables(lab: &Lab, device: &Device, needs: &[Need]) -> Skip {
 
 fn lab_meets(setup: &Setup, device: &Device, need: &Need) -> bool {
     let receiver = &setup.receiver;
-    let sees_packets = receiver.port.instruments.sight >= Sight::Packets;
-    let sees_pfc = |role: &Role| role.port.instruments.sight == Sight::Wire;
+    let sees_packets = receiver.port.instruments.capture_level >= CaptureLevel::Roce;
+    let sees_pfc = |role: &Role| role.port.instruments.capture_level == CaptureLevel::RoceAndPfc;
     match *need {
         Need::ReceiverSees => sees_packets,
         Need::ReceiverSeesPfc => sees_pfc(receiver),
@@ -214,7 +212,7 @@ fn lab_meets(setup: &Setup, device: &Device, need: &Need) -> bool {
                 || setup.senders().map(|role| role.speed.0).sum::<u64>() > receiver.speed.0
         }
         Need::KnownDepth => {
-            let sender_sees = setup.sender.port.instruments.sight >= Sight::Packets;
+            let sender_sees = setup.sender.port.instruments.capture_level >= CaptureLevel::Roce;
             setup.can_hold() || (setup.sender.speed > receiver.speed && sees_packets && sender_sees)
         }
         Need::BehindSwitch => setup.can_hold() || !setup.others.is_empty(),
@@ -227,7 +225,7 @@ fn lab_meets(setup: &Setup, device: &Device, need: &Need) -> bool {
         | Need::Feature(_)
         | Need::Word(..)
         | Need::Flag(..) => true,
-        Need::Expectations | Need::PausableSenders | Need::DeafSender | Need::Ring => true,
+        Need::Expectations | Need::PausableSenders | Need::NonPfcSender | Need::Ring => true,
     }
 }
 
@@ -236,10 +234,10 @@ fn role((cable, port): (&Cable, &Port)) -> Role {
 }
 
 /// The hosts' ports on `switch`, each with its cable.
-fn hosts_on<'a>(lab: &'a Lab, switch: &'a Plug) -> impl Iterator<Item = (&'a Cable, &'a Port)> {
+fn hosts_on<'a>(lab: &'a Lab, switch: &'a LinkEnd) -> impl Iterator<Item = (&'a Cable, &'a Port)> {
     lab.neighbours(switch).filter_map(|(cable, far)| match far {
-        Plug::Port(name) => Some((cable, lab.port(name)?)),
-        Plug::Switch(_) => None,
+        LinkEnd::Port(name) => Some((cable, lab.port(name)?)),
+        LinkEnd::Switch(_) => None,
     })
 }
 
@@ -253,24 +251,24 @@ fn is_link_local(needs: &[Need]) -> bool {
 fn nic_roles(lab: &Lab, device: &Device, needs: &[Need]) -> Option<(Vec<Role>, Role)> {
     let ends = || {
         device.parts.iter().filter_map(|name| {
-            let near = Plug::Port(name.clone());
+            let near = LinkEnd::Port(name.clone());
             let (cable, far) = lab.neighbours(&near).next()?;
             Some((role((cable, lab.port(name)?)), far.clone()))
         })
     };
-    let direct = |(near, far): (Role, Plug)| {
-        let Plug::Port(name) = far else { return None };
+    let direct = |(near, far): (Role, LinkEnd)| {
+        let LinkEnd::Port(name) = far else { return None };
         let receiver = Role { port: lab.port(&name)?.clone(), speed: near.speed, delay: near.delay };
         Some((vec![near], receiver))
     };
     let behind_switch = needs.iter().any(|need| matches!(need, Need::BehindSwitch));
-    let switched = |(near, far): (Role, Plug)| {
+    let switched = |(near, far): (Role, LinkEnd)| {
         let others = || hosts_on(lab, &far).filter(|(_, port)| port.name != near.port.name);
         let rank = |&(cable, port): &(&Cable, &Port)| {
             let useless = behind_switch && port.instruments.pauses == PauseSource::Nothing;
             (useless, cable.speed < near.speed, Reverse(port.instruments.phantoms.len()))
         };
-        let receiver = role(others().min_by_key(rank).filter(|_| matches!(far, Plug::Switch(_)))?);
+        let receiver = role(others().min_by_key(rank).filter(|_| matches!(far, LinkEnd::Switch(_)))?);
         // A second sender is the control. Where the receiver cannot pause the switch, it congests it.
         let congests = behind_switch && receiver.port.instruments.pauses == PauseSource::Nothing;
         let second = others().find(|(cable, port)| {
@@ -295,7 +293,7 @@ fn nic_roles(lab: &Lab, device: &Device, needs: &[Need]) -> Option<(Vec<Role>, R
 /// serve only where the case allows it and fewer than two obey.
 fn switch_roles(lab: &Lab, device: &Device, needs: &[Need]) -> Option<(Vec<Role>, Role)> {
     let wants = |test: fn(&Need) -> bool| needs.iter().any(test);
-    let switch = Plug::Switch(device.parts.first()?.clone());
+    let switch = LinkEnd::Switch(device.parts.first()?.clone());
     let mut senders: Vec<_> = hosts_on(lab, &switch).collect();
     let rank = |(cable, port): (&Cable, &Port)| (port.instruments.pauses as u8, !port.obeys_pfc, cable.speed);
     let best = (0..senders.len()).min_by_key(|&index| rank(senders[index]))?;
@@ -305,7 +303,7 @@ fn switch_roles(lab: &Lab, device: &Device, needs: &[Need]) -> Option<(Vec<Role>
     }
     senders.sort_by_key(|(_, port)| !port.obeys_pfc);
     let obeying = senders.partition_point(|(_, port)| port.obeys_pfc);
-    if wants(|need| matches!(need, Need::DeafSender)) {
+    if wants(|need| matches!(need, Need::NonPfcSender)) {
         senders.drain(..obeying);
     } else if obeying >= 2 || wants(|need| matches!(need, Need::PausableSenders)) {
         senders.truncate(obeying);
@@ -317,9 +315,9 @@ fn switch_roles(lab: &Lab, device: &Device, needs: &[Need]) -> Option<(Vec<Role>
 }
 
 /// A host on each of the two switches that follow `first`, if the second leads back to it.
-fn ring_hosts(lab: &Lab, first: &Plug) -> Option<Vec<Role>> {
-    let after = |switch: &Plug| {
-        let onward = |cable: &&Cable| cable.ends[0] == *switch && matches!(cable.ends[1], Plug::Switch(_));
+fn ring_hosts(lab: &Lab, first: &LinkEnd) -> Option<Vec<Role>> {
+    let after = |switch: &LinkEnd| {
+        let onward = |cable: &&Cable| cable.ends[0] == *switch && matches!(cable.ends[1], LinkEnd::Switch(_));
         lab.cables.iter().find(onward).map(|cable| &cable.ends[1])
     };
     let second = after(first)?;

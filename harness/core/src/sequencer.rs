@@ -5,9 +5,9 @@ use std::collections::BinaryHeap;
 
 use rocecheck_frames::pfc::Pfc;
 
+use crate::completion_log::CompletionLog;
 use crate::evidence::{Arrival, Connection, Evidence, Traffic};
 use crate::lab::Port;
-use crate::ledger::Ledger;
 use crate::phantom::Phantom;
 use crate::plan::{Action, Plan};
 use crate::units::Time;
@@ -17,7 +17,6 @@ use crate::units::Time;
 pub enum Command {
     /// Post messages.
     Post {
-        /// On which flow.
         flow: usize,
         /// The number of the first.
         message: u32,
@@ -25,12 +24,7 @@ pub enum Command {
         count: u32,
     },
     /// Send a crafted frame.
-    Send {
-        /// From where.
-        port: usize,
-        /// What.
-        frame: Vec<u8>,
-    },
+    Send { port: usize, frame: Vec<u8> },
     /// Stall a NIC's receive path.
     Stall {
         /// Which NIC.
@@ -73,7 +67,7 @@ pub struct Sequencer<'a> {
     paused: Vec<u8>,
     /// The most messages in one command.
     batch: u32,
-    ledger: Ledger,
+    completion_log: CompletionLog,
     evidence: Evidence,
 }
 
@@ -101,7 +95,7 @@ impl<'a> Sequencer<'a> {
             last_step: None,
             paused: vec![0; ports.len()],
             batch: 1,
-            ledger: Ledger::new(plan),
+            completion_log: CompletionLog::new(plan),
             ports,
             evidence: Evidence {
                 connections: connections.to_vec(),
@@ -116,7 +110,7 @@ impl<'a> Sequencer<'a> {
     /// flow that is held back only by its window refills that with up to `batch` messages at once.
     pub fn for_speed(mut self, batch: u32) -> Self {
         let here = |name: &str| self.ports.iter().any(|port| port.name == name);
-        Ledger::reserve(self.plan, &mut self.evidence.flows, here);
+        CompletionLog::reserve(self.plan, &mut self.evidence.flows, here);
         Self { batch, ..self }
     }
 
@@ -186,7 +180,7 @@ impl<'a> Sequencer<'a> {
     pub fn completed_by(&mut self, flow: usize, times: impl ExactSizeIterator<Item = Time>, freed: Time) {
         let state = &mut self.flows[flow];
         state.completed = state.completed.saturating_add(times.len() as u32);
-        self.ledger.completed(&mut self.evidence.flows[flow], times);
+        self.completion_log.completed(&mut self.evidence.flows[flow], times);
         if std::mem::take(&mut state.blocked) {
             self.due.push(Reverse((freed.max(state.burst_due), Source::Flow(flow))));
         }
@@ -195,7 +189,7 @@ impl<'a> Sequencer<'a> {
     /// A SEND of `flow` completed at the responder.
     pub fn arrived(&mut self, flow: usize, arrival: Arrival, intact: bool) {
         let traffic = &mut self.evidence.flows[flow];
-        self.ledger.arrived(traffic, arrival);
+        self.completion_log.arrived(traffic, arrival);
         traffic.damaged.extend((!intact).then_some(arrival.message));
     }
 
@@ -231,7 +225,7 @@ impl<'a> Sequencer<'a> {
         let room = load.window.saturating_sub(message.saturating_sub(state.completed));
         let refills = load.every == Time::ZERO && message >= load.window;
         let count = if refills { room.min(self.batch).min(load.count - message).max(1) } else { 1 };
-        self.ledger.posted(traffic, now, count);
+        self.completion_log.posted(traffic, now, count);
         state.posted += count;
         let posted = state.posted;
         if posted.is_multiple_of(load.burst.max(1)) {

@@ -132,7 +132,6 @@ pub fn chance(hits: usize, tries: usize) -> (f64, f64) {
 /// A line through points, of which up to a quarter may be wild.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Line {
-    /// Its slope.
     pub slope: Interval,
     /// Its value at zero.
     pub offset: f64,

@@ -9,9 +9,9 @@ use crate::plan::Plan;
 /// The harness or the lab broke. The text names the cause and what to do.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Broken(pub String);
+pub struct TestbedError(pub String);
 
-impl Broken {
+impl TestbedError {
     /// `error` as a sentence, with a capital and a full stop.
     pub fn sentence(error: &dyn std::fmt::Display) -> Self {
         let mut text = error.to_string();
@@ -29,14 +29,13 @@ impl Broken {
 
 /// A lab and a way to reach it.
 pub trait Testbed: Sync {
-    /// What is there.
     fn lab(&self) -> &Lab;
 
     /// The same, for taking instruments away before any bench is opened.
     fn lab_mut(&mut self) -> &mut Lab;
 
     /// Takes hold of the part of the lab round `device`. Benches of different devices are independent.
-    fn open(&self, device: &Device) -> Result<Box<dyn Bench + '_>, Broken>;
+    fn open(&self, device: &Device) -> Result<Box<dyn Bench + '_>, TestbedError>;
 }
 
 /// One device and its testers, ready for plans. Dropping it lets go of everything.
@@ -48,11 +47,11 @@ pub trait Bench {
     fn begin_case(&mut self);
 
     /// Runs `plan` to its end.
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken>;
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError>;
 
     /// Runs the lab's commands that bring a disabled switch port back, for the cables of `ports`.
     /// `false` if it has none.
-    fn recover(&mut self, _ports: &[&str]) -> Result<bool, Broken> {
+    fn recover(&mut self, _ports: &[&str]) -> Result<bool, TestbedError> {
         Ok(false)
     }
 }

@@ -1,7 +1,7 @@
 //! Running a case's trials, and repeating the invalid ones.
 
+use crate::checks::Stop;
 use crate::evidence::Evidence;
-use crate::findings::Stop;
 use crate::limit;
 use crate::plan::Plan;
 use crate::record::Skip;
@@ -22,7 +22,7 @@ pub struct Trial {
 
 /// An attempt whose stimulus or instrument was invalid. It is kept, but no judge sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Void {
+pub struct InvalidTrial {
     /// What was wrong.
     pub reason: String,
     /// The attempt.
@@ -32,7 +32,7 @@ pub struct Void {
 /// The trials in which a case only listened. The case that follows it on the same bench takes them over
 /// if it has the same plans, since a second wait would show nothing new.
 #[derive(Debug, Default)]
-pub struct Overheard {
+pub struct SharedCapture {
     pub(crate) case: &'static str,
     pub(crate) trials: Vec<Trial>,
 }
@@ -40,9 +40,9 @@ pub struct Overheard {
 /// The trials of one case so far.
 pub struct Trials<'a> {
     bench: &'a mut dyn Bench,
-    overheard: Vec<Trial>,
+    shared_capture: Vec<Trial>,
     pub(crate) valid: Vec<Trial>,
-    pub(crate) void: Vec<Void>,
+    pub(crate) void: Vec<InvalidTrial>,
     /// The labels of the trials that were taken over.
     pub(crate) taken_over: Vec<String>,
     /// The length of those that ran on the bench.
@@ -60,7 +60,7 @@ impl<'a> Trials<'a> {
     pub fn new(bench: &'a mut dyn Bench) -> Self {
         Self {
             bench,
-            overheard: Vec::new(),
+            shared_capture: Vec::new(),
             valid: Vec::new(),
             void: Vec::new(),
             taken_over: Vec::new(),
@@ -71,8 +71,8 @@ impl<'a> Trials<'a> {
         }
     }
 
-    pub(crate) fn limited(bench: &'a mut dyn Bench, setup: &'a Setup, overheard: Vec<Trial>) -> Self {
-        Self { overheard, setup: Some(setup), ..Self::new(bench) }
+    pub(crate) fn limited(bench: &'a mut dyn Bench, setup: &'a Setup, shared_capture: Vec<Trial>) -> Self {
+        Self { shared_capture, setup: Some(setup), ..Self::new(bench) }
     }
 
     /// The valid trials so far.
@@ -92,9 +92,9 @@ impl<'a> Trials<'a> {
         void: impl Fn(&Trial) -> Option<String>,
     ) -> Result<&Trial, Stop> {
         let serves = |trial: &Trial| trial.plan == *plan && void(trial).is_none();
-        if let Some(place) = self.overheard.iter().position(serves) {
+        if let Some(place) = self.shared_capture.iter().position(serves) {
             self.taken_over.push(plan.label.clone());
-            return Ok(self.valid.push_mut(self.overheard.remove(place)));
+            return Ok(self.valid.push_mut(self.shared_capture.remove(place)));
         }
         let mut last = String::new();
         let too_large =
@@ -123,7 +123,7 @@ impl<'a> Trials<'a> {
                 return Ok(self.valid.push_mut(trial));
             };
             last.clone_from(&reason);
-            self.void.push(Void { reason, trial });
+            self.void.push(InvalidTrial { reason, trial });
         }
         Err(Stop::Inconclusive(format!(
             "{ATTEMPTS} attempts at \"{}\" were invalid; in the last, {last}. Less busy hosts would settle it.",

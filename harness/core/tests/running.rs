@@ -5,14 +5,14 @@ use std::net::Ipv4Addr;
 
 use rocecheck_core::case::{Case, Extras};
 use rocecheck_core::evidence::{Connection, Endpoint, Evidence};
-use rocecheck_core::lab::{Cable, Device, Instruments, IpVersion, Lab, Plug, Port, Sight};
+use rocecheck_core::lab::{Cable, CaptureLevel, Device, Instruments, IpVersion, Lab, LinkEnd, Port};
 use rocecheck_core::needs::Need;
 use rocecheck_core::plan::{Action, End, Flow, Load, Operation, Plan, Transport};
 use rocecheck_core::profile::{Layer, Profile, Source, keys};
 use rocecheck_core::record::{Kind, Level, Provenance, Skip, SkipKind, Verdict};
 use rocecheck_core::roles::{self, Setup};
 use rocecheck_core::sequencer::{Command, Sequencer};
-use rocecheck_core::testbed::{Bench, Broken};
+use rocecheck_core::testbed::{Bench, TestbedError};
 use rocecheck_core::units::{BitRate, Time};
 use rocecheck_frames::pfc::Pfc;
 use rocecheck_frames::{Mac, Priority, TrafficClass};
@@ -33,7 +33,7 @@ fn lab() -> Lab {
         obeys_pfc: true,
         runs_dcqcn: false,
         instruments: Instruments {
-            sight: Sight::Host,
+            capture_level: CaptureLevel::KernelOnly,
             injection_attested: false,
             proof: Default::default(),
             pauses: Default::default(),
@@ -60,7 +60,7 @@ fn lab() -> Lab {
         counter_age: Time::ZERO,
     };
     let cable = Cable {
-        ends: ["b", "a"].map(|name| Plug::Port(name.into())),
+        ends: ["b", "a"].map(|name| LinkEnd::Port(name.into())),
         speed: BitRate::gbps(100),
         delay: Time::ZERO,
     };
@@ -165,7 +165,7 @@ impl Bench for Lagging {
 
     fn begin_case(&mut self) {}
 
-    fn run(&mut self, _: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, _: &Plan) -> Result<Evidence, TestbedError> {
         let lag = Time::us(self.0.into());
         self.0 = self.0.saturating_sub(1);
         Ok(Evidence { lag, ..Evidence::default() })
@@ -193,8 +193,8 @@ fn only_an_invalid_trial_is_repeated(
         experiment: |_, trials| {
             trials.run(&Plan { tolerated_lag: Some(Time::ZERO), ..Plan::default() }).map(drop)
         },
-        judge: |_, trials, findings| {
-            findings.forbid("trials", trials.len(), "A valid trial fails.");
+        judge: |_, trials, checks| {
+            checks.forbid("trials", trials.len(), "A valid trial fails.");
             Ok(String::new())
         },
     };

@@ -73,7 +73,7 @@ fn roce(old: &Packet<'_>, aliases: &mut impl Aliases) -> Vec<u8> {
     (0..frame.len()).filter(is_private).for_each(|at| frame[at] = 0);
 
     // Each field keeps its difference from the right value.
-    let mut mend = |at: usize, right: &Checksum<'_>| {
+    let mut fix = |at: usize, right: &Checksum<'_>| {
         let Some((then, now)) = right(old.frame(), before).zip(right(&frame, after)) else { return };
         frame
             .iter_mut()
@@ -82,14 +82,14 @@ fn roce(old: &Packet<'_>, aliases: &mut impl Aliases) -> Vec<u8> {
             .for_each(|(byte, (then, now))| *byte ^= then ^ now);
     };
     if before[0].is_ipv4() {
-        mend(ip_at + 10, &|frame, _| {
+        fix(ip_at + 10, &|frame, _| {
             Some(ipv4::checksum(&Ipv4Packet::new(&frame[ip_at..])?).to_be_bytes().into())
         });
     }
-    mend(icrc_at, &|frame, _| Some(icrc::compute(frame.get(ip_at..icrc_at)?)?.into()));
+    fix(icrc_at, &|frame, _| Some(icrc::compute(frame.get(ip_at..icrc_at)?)?.into()));
     let whole = udp_at..old.frame_len();
     if old.frame()[udp_at + 6..udp_at + UDP] != [0, 0] {
-        mend(udp_at + 6, &|frame, ends| {
+        fix(udp_at + 6, &|frame, ends| {
             Some(udp_checksum(frame.get(whole.clone())?, ends)?.to_be_bytes().into())
         });
     }

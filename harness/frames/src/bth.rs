@@ -155,7 +155,7 @@ impl Aeth {
         self.syndrome & 0xE0 == 0
     }
 
-    /// Whether the responder had no receive posted, and asks for a later resend.
+    /// Whether the responder had no receive posted, and asks for a later retransmission.
     pub fn is_rnr_nak(&self) -> bool {
         self.syndrome & 0xE0 == 0x20
     }

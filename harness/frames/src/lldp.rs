@@ -66,7 +66,6 @@ impl Application {
     pub const UDP_PORT: u8 = 3;
     /// A port of TCP, SCTP, UDP or DCCP.
     pub const ANY_PORT: u8 = 4;
-    /// A DSCP.
     pub const DSCP: u8 = 5;
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::Stdio;
 
-use rocecheck_linux::process::{Tethered, inherited_path};
+use rocecheck_linux::process::{ChildGuard, inherited_path};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::runtime::Handle;
 
@@ -16,7 +16,7 @@ use crate::{GuestError, Image};
 /// when this process ends in any way.
 #[derive(Debug)]
 pub struct Guest {
-    qemu: Option<Tethered>,
+    qemu: Option<ChildGuard>,
     console: Console,
 }
 
@@ -25,7 +25,7 @@ impl Guest {
     /// a tokio runtime that has I/O enabled.
     ///
     /// Write nothing before the guest has spoken: what arrives before it opens the port may be
-    /// lost. If QEMU or the guest fails, the output ends and [`Guest::last_words`] tells why.
+    /// lost. If QEMU or the guest fails, the output ends and [`Guest::console_tail`] tells why.
     pub fn boot(image: &Image) -> Result<(Self, ChildStdin, ChildStdout), GuestError> {
         let console = Console::new().map_err(GuestError::Temporary)?;
         let (qemu, input, output) = start(image, &console).map_err(GuestError::during("start QEMU"))?;
@@ -35,7 +35,7 @@ impl Guest {
 
     /// The last lines from the guest's console and from QEMU itself; empty if both were silent.
     /// The standard output and error of `/init` go to the console. Works after [`Guest::stop`] too.
-    pub fn last_words(&self) -> String {
+    pub fn console_tail(&self) -> String {
         (self.console.tail()).unwrap_or_else(|error| format!("(unreadable console log: {error})"))
     }
 
@@ -50,14 +50,14 @@ impl Guest {
     }
 }
 
-fn start(image: &Image, console: &Console) -> io::Result<(Tethered, ChildStdin, ChildStdout)> {
+fn start(image: &Image, console: &Console) -> io::Result<(ChildGuard, ChildStdin, ChildStdout)> {
     Handle::try_current().map_err(io::Error::other)?;
     let kernel = inherited_path(&image.kernel);
     let initramfs = inherited_path(&image.initramfs);
     let mut command = image.qemu.command(&kernel, &initramfs);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(console.writer()?);
     let files = vec![image.kernel.clone(), image.initramfs.clone()];
-    let mut qemu = Tethered::spawn(command, files)?;
+    let mut qemu = ChildGuard::spawn(command, files)?;
     let (input, output) = qemu.take_pipes().ok_or(io::ErrorKind::BrokenPipe)?;
     let input = ChildStdin::from_std(input)?;
     let output = ChildStdout::from_std(output)?;

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use rocecheck_linux::process::{Tethered, inherited_path};
+use rocecheck_linux::process::{ChildGuard, inherited_path};
 
 use crate::console::Console;
 use crate::{GuestError, Image};
@@ -10,7 +10,7 @@ use crate::{GuestError, Image};
 /// A QEMU process. It dies when this is dropped, and when this process ends in any way.
 #[derive(Debug)]
 pub struct Machine {
-    qemu: Tethered,
+    qemu: ChildGuard,
     console: Console,
 }
 
@@ -26,7 +26,7 @@ impl Machine {
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(console.writer().map_err(GuestError::Temporary)?);
-        let qemu = Tethered::spawn(command, vec![image.kernel.clone(), image.initramfs.clone()]);
+        let qemu = ChildGuard::spawn(command, vec![image.kernel.clone(), image.initramfs.clone()]);
         Ok(Self { qemu: qemu.map_err(GuestError::during("start QEMU"))?, console })
     }
 
@@ -36,7 +36,7 @@ impl Machine {
     }
 
     /// The last lines from its console, where its script writes, and from QEMU itself.
-    pub fn last_words(&self) -> String {
+    pub fn console_tail(&self) -> String {
         self.console.tail().unwrap_or_else(|error| format!("(unreadable console log: {error})"))
     }
 }

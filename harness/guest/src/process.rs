@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek};
 use std::process::{Command, ExitStatus, Stdio};
 use std::thread;
 
-use rocecheck_linux::process::{POLL, Tethered, last_lines};
+use rocecheck_linux::process::{ChildGuard, POLL, last_lines};
 
 use crate::GuestError;
 
@@ -36,7 +36,7 @@ pub fn run(mut command: Command, cancelled: &dyn Fn() -> bool) -> Result<Finishe
         .stdin(Stdio::null())
         .stdout(stdout.try_clone().map_err(failed)?)
         .stderr(stderr.try_clone().map_err(failed)?);
-    let mut running = Tethered::spawn(command, Vec::new()).map_err(failed)?;
+    let mut running = ChildGuard::spawn(command, Vec::new()).map_err(failed)?;
     loop {
         if cancelled() {
             return Err(GuestError::Cancelled);

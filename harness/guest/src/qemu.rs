@@ -13,7 +13,7 @@ use crate::{GuestError, layout};
 const CPU: &str = "Nehalem,+rdrand";
 
 /// How long QEMU may take to say its version.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 const KERNEL_OPTIONS: &[&str] = &[
     // Only errors reach the console, and a panic ends QEMU.
@@ -48,7 +48,7 @@ impl Qemu {
         command.arg("--version");
         let asked = Instant::now();
         let answer =
-            run(command, &|| cancelled() || asked.elapsed() > PATIENCE).map_err(|error| match error {
+            run(command, &|| cancelled() || asked.elapsed() > TIMEOUT).map_err(|error| match error {
                 GuestError::Cancelled if !cancelled() => {
                     unusable("it hangs when asked for its version".into())
                 }

@@ -5,10 +5,10 @@ use std::net::Ipv4Addr;
 
 use rocecheck_core::advice::{Finding, Severity};
 use rocecheck_core::profile::{refusals, write_layer};
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_core::text::printable;
 use rocecheck_core::units::BitRate;
-use rocecheck_core::way::Way;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::snapshot::{Directory, PortState};
 use rocecheck_labfile::{FORMAT, Host};
 use rocecheck_testbed::CancellationToken;
@@ -43,13 +43,13 @@ struct Entry<'a> {
 }
 
 /// Looks at all of `hosts` at once.
-pub fn draft(hosts: &[Host], knowledge: &Knowledge, cancel: &CancellationToken) -> Draft {
-    let surveys = side_by_side(hosts, |host| Session::start(host, knowledge, cancel)?.survey(Vec::new()));
-    compose(&hosts.iter().zip(surveys).collect::<Vec<_>>(), knowledge)
+pub fn draft(hosts: &[Host], nic_database: &NicDatabase, cancel: &CancellationToken) -> Draft {
+    let surveys = side_by_side(hosts, |host| Session::start(host, nic_database, cancel)?.survey(Vec::new()));
+    compose(&hosts.iter().zip(surveys).collect::<Vec<_>>(), nic_database)
 }
 
 /// The same from `surveys` that have been taken.
-pub fn compose(surveys: &[(&Host, Result<Survey, Finding>)], knowledge: &Knowledge) -> Draft {
+pub fn compose(surveys: &[(&Host, Result<Survey, Finding>)], nic_database: &NicDatabase) -> Draft {
     let (mut entries, mut findings) = (Vec::new(), Vec::new());
     let mut text = format!(
         "# `rocecheck init` wrote this lab file. `rocecheck doctor` checks it.\nformat = {FORMAT}\n\n{CONSENT}"
@@ -60,7 +60,7 @@ pub fn compose(surveys: &[(&Host, Result<Survey, Finding>)], knowledge: &Knowled
                 text += &host_table(host);
                 let first = entries.len();
                 entries.extend(usable(host, survey, &mut findings));
-                text.extend(entries[first..].iter().map(|entry| port_table(entry, knowledge)));
+                text.extend(entries[first..].iter().map(|entry| port_table(entry, nic_database)));
             }
             Err(unreachable) => findings.push(unreachable.clone()),
         }
@@ -119,11 +119,11 @@ fn host_table(host: &Host) -> String {
     let list = |words: &[String]| toml::Value::from(words.to_vec()).to_string();
     let mut lines = vec![("name", quoted(&host.name))];
     match &host.way {
-        Way::Ssh { destination, options } => {
+        RemoteShell::Ssh { destination, options } => {
             lines.push(("ssh", quoted(destination)));
             lines.extend((!options.is_empty()).then(|| ("ssh_options", list(options))));
         }
-        Way::Command(words) => lines.push(("command", list(words))),
+        RemoteShell::Command(words) => lines.push(("command", list(words))),
     }
     lines.push(("sudo", host.sudo.to_string()));
     lines.extend(host.program.as_deref().map(|program| ("program", quoted(program))));
@@ -142,14 +142,14 @@ impl Entry<'_> {
     }
 }
 
-fn port_table(entry: &Entry<'_>, knowledge: &Knowledge) -> String {
+fn port_table(entry: &Entry<'_>, nic_database: &NicDatabase) -> String {
     let (interface, rdma) = (&entry.port.interface, entry.port.interface.rdma.as_ref());
     let mtu = rdma.and_then(|port| port.mtu).map(|bytes| ("RoCE MTU", bytes.to_string()));
     let facts = entry.state.facts.iter().map(|(name, value)| (name.as_str(), value.clone())).chain(mtu);
     let mut text: String =
         facts.map(|(name, value)| printable(&format!("# {name}: {value}")) + "\n").collect();
     text = format!("\n[[port]]\n{text}");
-    let profile = &knowledge.family(rdma.map_or("", |port| &port.driver)).profile;
+    let profile = &nic_database.family(rdma.map_or("", |port| &port.driver)).profile;
     let lines = [
         ("name", Some(entry.name.clone())),
         ("host", Some(entry.host.0.name.clone())),

@@ -75,7 +75,7 @@ impl Journal {
     /// The same for the port or the switch `name`, with a finding as the error.
     pub fn of(name: &str, subject: &str) -> Result<Self, Finding> {
         let unread = |problem| {
-            trouble("unfinished_run", format!("For {name}, {problem}."), "Mend or remove that file.")
+            trouble("unfinished_run", format!("For {name}, {problem}."), "Fix or remove that file.")
         };
         Self::open(subject).map_err(unread)
     }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use rocecheck_core::way::Way;
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_labfile::Host;
 use rocecheck_testbed::protocol::GREETING;
 
@@ -37,7 +37,7 @@ fn program() -> Result<&'static [u8], String> {
 /// The local command that starts the agent on `host`.
 pub fn words(host: &Host) -> Result<Vec<String>, String> {
     let sudo: &[&str] = if host.sudo { &["sudo", "-n", "--"] } else { &[] };
-    let here = (host.way == Way::Command(Vec::new())).then(env::current_exe).and_then(Result::ok);
+    let here = (host.way == RemoteShell::Command(Vec::new())).then(env::current_exe).and_then(Result::ok);
     if let Some(installed) = host.program.as_deref().or(here.as_deref().and_then(|path| path.to_str())) {
         return Ok(host.way.command(&[sudo, &[installed, "agent"]].concat()));
     }
@@ -57,7 +57,7 @@ pub fn words(host: &Host) -> Result<Vec<String>, String> {
 
 /// Why the agent did not start.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Setback {
+pub enum LaunchError {
     /// The stream ended. What was written to standard error may say why.
     Ended,
     /// The cause, as part of a sentence, and the fix.
@@ -65,51 +65,51 @@ pub enum Setback {
 }
 
 /// Reads up to the agent's greeting, and sends the program if it is asked for.
-pub fn meet(input: &mut impl Write, output: &mut BufReader<impl Read>) -> Result<(), Setback> {
+pub fn meet(input: &mut impl Write, output: &mut BufReader<impl Read>) -> Result<(), LaunchError> {
     let mut output = output.take(MOST_NOISE);
     loop {
         let mut line = Vec::new();
         if !matches!(output.read_until(b'\n', &mut line), Ok(1..)) {
-            return Err(Setback::Ended);
+            return Err(LaunchError::Ended);
         }
         let text = String::from_utf8_lossy(&line);
         if line.ends_with(GREETING) {
             return Ok(());
         } else if let Some((_, release)) = text.split_once(GREETS) {
             return Err(if release.ends_with("\r\n") {
-                Setback::Known(
+                LaunchError::Known(
                     "a terminal garbles the stream".into(),
                     "Leave `-t` out of its command.".into(),
                 )
             } else {
                 let cause =
                     format!("it has rocecheck {}, and this is {}", release.trim(), env!("CARGO_PKG_VERSION"));
-                Setback::Known(
+                LaunchError::Known(
                     cause,
                     "Install the same release there, or remove `program` so that this one is copied.".into(),
                 )
             });
         } else if let Some((_, system)) = text.split_once(ASKS) {
             check_system(system.trim())?;
-            let bytes = program().map_err(|cause| Setback::Known(cause, INSTALL.into()))?;
+            let bytes = program().map_err(|cause| LaunchError::Known(cause, INSTALL.into()))?;
             let sent: io::Result<()> = [b"copy\n", bytes].iter().try_for_each(|part| input.write_all(part));
-            sent.and_then(|()| input.flush()).map_err(|_| Setback::Ended)?;
+            sent.and_then(|()| input.flush()).map_err(|_| LaunchError::Ended)?;
         }
     }
 }
 
 const INSTALL: &str = "Build or install rocecheck on that host, and name it as its `program`.";
 
-fn check_system(system: &str) -> Result<(), Setback> {
+fn check_system(system: &str) -> Result<(), LaunchError> {
     let ours = format!("Linux {}", env::consts::ARCH.replace("powerpc64", "ppc64le"));
     let cause = || format!("it is {system}, and this program is built for {ours}");
-    (system == ours).then_some(()).ok_or_else(|| Setback::Known(cause(), INSTALL.into()))
+    (system == ours).then_some(()).ok_or_else(|| LaunchError::Known(cause(), INSTALL.into()))
 }
 
-/// The cause and the fix, from the last words of a command that did not lead to an agent.
-pub fn explain(host: &Host, last_words: &str) -> (String, String) {
-    let said = |parts: &[&str]| parts.iter().any(|part| last_words.contains(part));
-    let wanted = last_words.split("GLIBC_").nth(1).and_then(|rest| rest.split(['\'', ' ']).next());
+/// The cause and the fix, from the error output of a command that did not lead to an agent.
+pub fn explain(host: &Host, stderr_tail: &str) -> (String, String) {
+    let said = |parts: &[&str]| parts.iter().any(|part| stderr_tail.contains(part));
+    let wanted = stderr_tail.split("GLIBC_").nth(1).and_then(|rest| rest.split(['\'', ' ']).next());
     if let Some(version) = wanted {
         return (format!("its glibc is older than {version}, which this program needs"), INSTALL.into());
     }
@@ -123,13 +123,13 @@ pub fn explain(host: &Host, last_words: &str) -> (String, String) {
         "Set its `folder` to one with room, where programs may be written and run."
     } else if said(&["not found", "No such file", "Exec format"]) {
         "Check the host's `command` and `program`. A host without glibc needs a rocecheck of its own as `program`."
-    } else if matches!(host.way, Way::Ssh { .. }) {
+    } else if matches!(host.way, RemoteShell::Ssh { .. }) {
         "Check that ssh reaches it from this machine without a prompt."
     } else {
         "Check that its `command` runs a program there, and passes standard input and output."
     };
     (
-        if last_words.is_empty() { "the connection ended without a word" } else { last_words }.into(),
+        if stderr_tail.is_empty() { "the connection ended without a word" } else { stderr_tail }.into(),
         fix.into(),
     )
 }

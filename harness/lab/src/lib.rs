@@ -24,7 +24,7 @@ use std::{panic, thread};
 
 use rocecheck_core::advice::{Finding, Severity};
 use rocecheck_core::text::read_small;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_labfile::LabFile;
 
 pub use self::observer::{Observation, Observer};
@@ -32,13 +32,17 @@ pub use self::rack::{Intent, Rack};
 pub use self::restore::restore;
 
 /// What is known of NICs, with the lab's own file over it.
-pub fn knowledge(file: &LabFile) -> Result<Knowledge, String> {
-    let (built_in, place) = (Knowledge::built_in(), format!("`nics` in {}", file.name));
-    knowledge_with(built_in, file.nics.as_deref(), &place)
+pub fn nic_database(file: &LabFile) -> Result<NicDatabase, String> {
+    let (built_in, place) = (NicDatabase::built_in(), format!("`nics` in {}", file.name));
+    nic_database_with(built_in, file.nics.as_deref(), &place)
 }
 
 /// `known`, with the NIC file at `path` over it. `place` says where the user named that.
-pub fn knowledge_with(known: Knowledge, path: Option<&Path>, place: &str) -> Result<Knowledge, String> {
+pub fn nic_database_with(
+    known: NicDatabase,
+    path: Option<&Path>,
+    place: &str,
+) -> Result<NicDatabase, String> {
     let Some(path) = path else { return Ok(known) };
     let name = path.display().to_string();
     let bytes = read_small(path).map_err(|cause| format!("cannot read {name}: {cause}; correct {place}"))?;

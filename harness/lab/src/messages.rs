@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rocecheck_core::advice::Finding;
 use rocecheck_core::lab::Port;
 use rocecheck_core::units::BitRate;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::snapshot::Node;
 use rocecheck_frames::Mac;
 use rocecheck_labfile::Change;
@@ -22,23 +22,23 @@ use crate::survey::Survey;
 /// The longest that either side stays quiet.
 const BEAT: Duration = Duration::from_millis(200);
 /// After this long without a word from the other side, a running plan is cut short.
-pub const LAPSE: Duration = Duration::from_millis(1_200);
+pub const HEARTBEAT_TIMEOUT: Duration = Duration::from_millis(1_200);
 /// After this long the other side counts as gone.
-pub const GONE: Duration = Duration::from_secs(20);
+pub const DEAD_INTERVAL: Duration = Duration::from_secs(20);
 
 /// From the controller.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
     /// The controller is still there.
-    Beat,
+    Heartbeat,
     /// Asks for the monotonic clock. The number comes back with it.
     Clock(u32),
     /// Start the armed plan at this time.
     Go(u64),
     /// Cut the plan short.
     Abort,
-    /// Use this in place of the built-in knowledge. It gets no answer.
-    Learn(Json<Knowledge>),
+    /// Use this in place of the built-in NIC database. It gets no answer.
+    Learn(Json<NicDatabase>),
     /// Look at these interfaces, or with none at every RDMA port, and change nothing.
     Survey(Vec<String>),
     /// The same for counters, and perhaps for settings.
@@ -77,7 +77,7 @@ pub struct Equipment {
 /// From the agent.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
-    Beat,
+    Heartbeat,
     Clock(u32, u64),
     /// The plan waits for [`Order::Go`].
     Armed,
@@ -122,9 +122,9 @@ pub fn speak<T: Serialize>(mut output: impl io::Write, outbox: &mpsc::Receiver<T
 
 /// When the other side was last heard.
 #[derive(Clone, Debug)]
-pub struct Heard(Arc<Mutex<Instant>>);
+pub struct LastSeen(Arc<Mutex<Instant>>);
 
-impl Heard {
+impl LastSeen {
     pub fn now() -> Self {
         Self(Arc::new(Mutex::new(Instant::now())))
     }
@@ -139,7 +139,7 @@ impl Heard {
     }
 }
 
-struct Listening<R>(R, Heard);
+struct Listening<R>(R, LastSeen);
 
 impl<R: Read> Read for Listening<R> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::switch::Adapter;
 use rocecheck_core::advice::Finding;
 use rocecheck_core::record::Kind;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::snapshot::Node;
 use rocecheck_labfile::{End, Host, LabFile};
 use rocecheck_testbed::CancellationToken;
@@ -63,15 +63,20 @@ impl Observation {
 
 impl Observer {
     /// An agent on each of `hosts`, for its interfaces or, with none, for every RDMA port.
-    pub fn of_hosts(hosts: Vec<(Host, Vec<String>)>, knowledge: Knowledge) -> Self {
+    pub fn of_hosts(hosts: Vec<(Host, Vec<String>)>, nic_database: NicDatabase) -> Self {
         let (answering, answers) = mpsc::channel();
         let mut observer = Self { subjects: Vec::new(), answers, answering };
         for (host, interfaces) in hosts {
-            let (knowledge, mut watched) = (knowledge.clone(), None::<Result<Watched, Finding>>);
+            let (nic_database, mut watched) = (nic_database.clone(), None::<Result<Watched, Finding>>);
             observer.add(Node::new(&host.name, Kind::Nic), move |settings| {
                 let start = || {
-                    let session = Session::start(&host, &knowledge, &CancellationToken::new())?;
-                    Ok(Watched { host: host.clone(), knowledge: knowledge.clone(), session, successor: None })
+                    let session = Session::start(&host, &nic_database, &CancellationToken::new())?;
+                    Ok(Watched {
+                        host: host.clone(),
+                        nic_database: nic_database.clone(),
+                        session,
+                        successor: None,
+                    })
                 };
                 match watched.get_or_insert_with(start) {
                     Ok(host) => host.read(&interfaces, settings),
@@ -83,7 +88,7 @@ impl Observer {
     }
 
     /// The ports that `file` names, on its hosts and on the switches that have an adapter.
-    pub fn of_lab(file: &LabFile, knowledge: Knowledge) -> Self {
+    pub fn of_lab(file: &LabFile, nic_database: NicDatabase) -> Self {
         let interfaces = |host: &Host| -> Vec<String> {
             file.ports
                 .iter()
@@ -93,7 +98,7 @@ impl Observer {
         };
         let mut observer = Self::of_hosts(
             file.hosts.iter().map(|host| (host.clone(), interfaces(host))).collect(),
-            knowledge,
+            nic_database,
         );
         for switch in &file.switches {
             let Some(access) = switch.access.clone() else { continue };
@@ -185,7 +190,7 @@ impl Observer {
 /// get this machine locked out.
 struct Watched {
     host: Host,
-    knowledge: Knowledge,
+    nic_database: NicDatabase,
     session: Session,
     /// Brings a new session once this one is lost.
     successor: Option<mpsc::Receiver<Session>>,
@@ -200,20 +205,20 @@ impl Watched {
             if let Answer::Read(node) = answer { Some(node.0) } else { None }
         });
         if self.session.is_lost() && self.successor.is_none() {
-            self.successor = Some(reconnect(self.host.clone(), self.knowledge.clone()));
+            self.successor = Some(reconnect(self.host.clone(), self.nic_database.clone()));
         }
         read.map_err(|lost| lost.message)
     }
 }
 
 /// Tries in the background, so that the other hosts are still read on time.
-fn reconnect(host: Host, knowledge: Knowledge) -> mpsc::Receiver<Session> {
+fn reconnect(host: Host, nic_database: NicDatabase) -> mpsc::Receiver<Session> {
     let (found, successor) = mpsc::channel();
     thread::spawn(move || {
         let mut rest = Duration::from_secs(1);
         loop {
             thread::sleep(rest);
-            match Session::start(&host, &knowledge, &CancellationToken::new()) {
+            match Session::start(&host, &nic_database, &CancellationToken::new()) {
                 Ok(session) => return drop(found.send(session)),
                 Err(_) => rest = (rest * 2).min(LONGEST_REST),
             }

@@ -22,20 +22,19 @@ use rocecheck_frames::Mac;
 use rocecheck_model::reference::{Alterations, Behaviour};
 use rocecheck_model::{Fabric, QpContext};
 use rocecheck_testbed::agent::{AgentError, Doing};
-use rocecheck_testbed::carrier::{Carrier, open_tap};
+use rocecheck_testbed::tap_bridge::{TapBridge, open_tap};
 use rocecheck_testbed::{protocol, softroce};
 use serde::{Deserialize, Serialize};
 
 use crate::messages::Json;
 
-/// What it admits to. Its faults are not in here.
+/// What it reports. Its faults are not in here.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Description {
     /// The speed of its link.
     pub speed: BitRate,
     /// Its settings.
     pub configuration: Layer,
-    /// Its counters.
     pub counters: Vec<Metric>,
 }
 
@@ -127,12 +126,12 @@ struct Nic {
     behaviour: Behaviour,
     speed: BitRate,
     ends: Arc<Vec<File>>,
-    carrier: Option<Carrier>,
+    carrier: Option<TapBridge>,
 }
 
 impl Nic {
     fn answer(&mut self, question: Question) -> Result<Response, AgentError> {
-        let carrier = self.carrier.as_ref().ok_or_else(rocecheck_testbed::carrier::stopped);
+        let carrier = self.carrier.as_ref().ok_or_else(rocecheck_testbed::tap_bridge::stopped);
         Ok(match question {
             Question::Describe => {
                 let Device { mut configuration, counters, .. } = self.lab.devices[0].clone();
@@ -153,8 +152,8 @@ impl Nic {
                 for (local, remote, remote_ip) in qps {
                     fabric.connect(0, QpContext { local, remote, remote_ip });
                 }
-                mem::take(&mut self.carrier).map_or(Ok(()), Carrier::stop)?;
-                self.carrier = Some(Carrier::start(fabric, self.ends.clone())?);
+                mem::take(&mut self.carrier).map_or(Ok(()), TapBridge::stop)?;
+                self.carrier = Some(TapBridge::start(fabric, self.ends.clone())?);
                 Response::Done
             }
         })

@@ -1,7 +1,7 @@
 //! Finishing the journals that a dead run left.
 
 use rocecheck_core::advice::{Finding, Severity};
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_labfile::LabFile;
 use rocecheck_testbed::CancellationToken;
 
@@ -12,7 +12,7 @@ use crate::{rack, side_by_side};
 /// Undoes what is left on each port and switch of `file`. It gives what it did, and what it could not do.
 pub fn restore(file: &LabFile, cancel: &CancellationToken) -> Vec<Finding> {
     let hosts = side_by_side(&file.hosts, |host| {
-        let mut session = match Session::start(host, &Knowledge::built_in(), cancel) {
+        let mut session = match Session::start(host, &NicDatabase::built_in(), cancel) {
             Ok(session) => session,
             Err(unreachable) => return vec![unreachable],
         };

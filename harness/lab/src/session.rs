@@ -8,14 +8,14 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rocecheck_core::advice::Finding;
-use rocecheck_core::testbed::Broken;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_core::testbed::TestbedError;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_labfile::Host;
-use rocecheck_linux::process::Tethered;
+use rocecheck_linux::process::ChildGuard;
 use rocecheck_testbed::{CancellationToken, protocol};
 
-use crate::launch::{self, Setback};
-use crate::messages::{self, Answer, GONE, Heard, Json, LAPSE, Order};
+use crate::launch::{self, LaunchError};
+use crate::messages::{self, Answer, DEAD_INTERVAL, HEARTBEAT_TIMEOUT, Json, LastSeen, Order};
 use crate::survey::Survey;
 use crate::{shell, trouble};
 
@@ -26,21 +26,21 @@ const STRAGGLING: Duration = Duration::from_secs(30);
 /// When the first agent started.
 static FIRST: OnceLock<Instant> = OnceLock::new();
 /// How long an order may take: the longest is one of the lab's commands.
-pub const PATIENCE: Duration = Duration::from_secs(shell::PATIENCE.as_secs() + 30);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(shell::TIMEOUT.as_secs() + 30);
 /// How often a wait looks up.
-pub const LOOK: Duration = Duration::from_millis(20);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Dropping it closes the stream, upon which the agent undoes its changes and exits.
 pub struct Session {
     pub host: String,
-    child: Tethered,
+    child: ChildGuard,
     cancel: CancellationToken,
     outbox: Option<mpsc::Sender<Order>>,
     answers: mpsc::Receiver<io::Result<Answer>>,
     /// The agent's clock, each with the number of its question and the time of its arrival.
     clocks: mpsc::Receiver<(u32, u64, Instant)>,
     asked: u32,
-    heard: Heard,
+    heard: LastSeen,
     complaints: (Arc<Mutex<Vec<u8>>>, JoinHandle<()>),
     lost: Option<Finding>,
 }
@@ -55,7 +55,11 @@ pub struct Reading {
 }
 
 impl Session {
-    pub fn start(host: &Host, knowledge: &Knowledge, cancel: &CancellationToken) -> Result<Self, Finding> {
+    pub fn start(
+        host: &Host,
+        nic_database: &NicDatabase,
+        cancel: &CancellationToken,
+    ) -> Result<Self, Finding> {
         let unreachable = |(cause, fix): (String, String)| {
             trouble(
                 "unreachable",
@@ -67,28 +71,30 @@ impl Session {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let unstarted = |error: io::Error| {
-            let fix =
-                Broken::sentence(&rocecheck_linux::process::remedy(&error, "install it on this machine"));
+            let fix = TestbedError::sentence(&rocecheck_linux::process::remedy(
+                &error,
+                "install it on this machine",
+            ));
             unreachable((format!("{} cannot be run: {error}", words[0]), fix.0))
         };
         // In a group of its own it is spared by Ctrl-C, so that the run can end in good order.
-        let mut child = Tethered::spawn_undoing(command).map_err(unstarted)?;
+        let mut child = ChildGuard::spawn_undoing(command).map_err(unstarted)?;
         let pipes = child.take_pipes().zip(child.take_errors());
         let ((mut input, output), errors) = pipes.ok_or_else(|| unstarted(ErrorKind::BrokenPipe.into()))?;
 
         let ((outbox, orders), (answered, answers)) = (mpsc::channel(), mpsc::channel());
         let ((timed, clocks), (met, meeting)) = (mpsc::channel(), mpsc::channel());
-        let heard = Heard::now();
+        let heard = LastSeen::now();
         let mut output = BufReader::new(heard.through(output));
         thread::spawn(move || {
             let meeting = launch::meet(&mut input, &mut output);
             if meeting.is_ok() {
-                thread::spawn(move || messages::speak(input, &orders, &Order::Beat));
+                thread::spawn(move || messages::speak(input, &orders, &Order::Heartbeat));
             }
             let _ = met.send(meeting);
             loop {
                 match protocol::receive(&mut output) {
-                    Ok(Some(Answer::Beat)) => {}
+                    Ok(Some(Answer::Heartbeat)) => {}
                     Ok(Some(Answer::Clock(number, nanos))) => {
                         let _ = timed.send((number, nanos, Instant::now()));
                     }
@@ -96,7 +102,7 @@ impl Session {
                     Err(error) if error.kind() == ErrorKind::InvalidData => {
                         return drop(answered.send(Err(error)));
                     }
-                    // Its last words say why.
+                    // Its error output says why.
                     Ok(None) | Err(_) => return,
                 }
             }
@@ -121,24 +127,24 @@ impl Session {
             let is_late = |first: &Instant| first.max(&start).elapsed() > STRAGGLING;
             start.elapsed() <= session.silence() && FIRST.get().is_some_and(is_late)
         };
-        let setback = loop {
-            match meeting.recv_timeout(LOOK) {
+        let failure = loop {
+            match meeting.recv_timeout(POLL_INTERVAL) {
                 Ok(Ok(())) => {
                     FIRST.get_or_init(Instant::now);
                     session.child.let_finish();
-                    session.send(Order::Learn(Json(knowledge.clone())));
+                    session.send(Order::Learn(Json(nic_database.clone())));
                     return Ok(session);
                 }
-                Ok(Err(Setback::Known(cause, fix))) => break (cause, fix),
+                Ok(Err(LaunchError::Known(cause, fix))) => break (cause, fix),
                 Err(RecvTimeoutError::Timeout) if cancel.is_cancelled() => {
                     break ("the command was interrupted".into(), "Run it again.".into());
                 }
                 Err(RecvTimeoutError::Timeout) if start.elapsed() < START && !straggles(&session) => {}
                 Err(RecvTimeoutError::Timeout) => break launch::explain(host, "it stayed silent"),
-                _ => break launch::explain(host, &session.last_words()),
+                _ => break launch::explain(host, &session.stderr_tail()),
             }
         };
-        Err(session.lost.insert(unreachable(setback)).clone())
+        Err(session.lost.insert(unreachable(failure)).clone())
     }
 
     pub fn send(&self, order: Order) {
@@ -162,7 +168,7 @@ impl Session {
         if let Some(lost) = &self.lost {
             return Err(lost.clone());
         }
-        let gone = if self.cancel.is_cancelled() { LAPSE } else { GONE };
+        let gone = if self.cancel.is_cancelled() { HEARTBEAT_TIMEOUT } else { DEAD_INTERVAL };
         match self.answers.recv_timeout(wait) {
             Ok(Ok(Answer::Refused(refusal))) => {
                 Err(Finding { message: format!("On {}: {}", self.host, refusal.message), ..refusal })
@@ -175,7 +181,7 @@ impl Session {
                 Err(self.give_up(&format!("it was silent for {} s", gone.as_secs())))
             }
             Err(RecvTimeoutError::Disconnected) => {
-                let words = Some(self.last_words()).filter(|words| !words.is_empty());
+                let words = Some(self.stderr_tail()).filter(|words| !words.is_empty());
                 Err(self.give_up(words.as_deref().unwrap_or("the connection ended")))
             }
         }
@@ -193,9 +199,9 @@ impl Session {
     pub fn ask<T>(&mut self, order: Order, read: impl FnOnce(Answer) -> Option<T>) -> Result<T, Finding> {
         self.send(order);
         let start = Instant::now();
-        while start.elapsed() < PATIENCE {
-            if let Some(answer) = self.poll(LOOK)? {
-                return read(answer).ok_or_else(|| self.give_up("it answered out of turn"));
+        while start.elapsed() < REQUEST_TIMEOUT {
+            if let Some(answer) = self.poll(POLL_INTERVAL)? {
+                return read(answer).ok_or_else(|| self.give_up("it sent an unexpected reply"));
             }
         }
         Err(self.give_up("it hangs"))
@@ -227,7 +233,7 @@ impl Session {
         }
     }
 
-    fn last_words(&self) -> String {
+    fn stderr_tail(&self) -> String {
         let (bytes, thread) = &self.complaints;
         let start = Instant::now();
         while !thread.is_finished() && start.elapsed() < Duration::from_millis(300) {
@@ -256,7 +262,8 @@ fn collect(mut errors: impl Read + Send + 'static) -> (Arc<Mutex<Vec<u8>>>, Join
 impl Drop for Session {
     fn drop(&mut self) {
         self.outbox = None;
-        let (start, wait) = (Instant::now(), if self.lost.is_some() { Duration::ZERO } else { GONE });
+        let (start, wait) =
+            (Instant::now(), if self.lost.is_some() { Duration::ZERO } else { DEAD_INTERVAL });
         while start.elapsed() < wait && matches!(self.child.ended(), Ok(None)) {
             thread::sleep(Duration::from_millis(2));
         }

@@ -8,10 +8,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use rocecheck_linux::process::{Tethered, last_lines};
+use rocecheck_linux::process::{ChildGuard, last_lines};
 
 /// How long a command may take.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// `line` for `sh`, and the file in memory that takes its output. That needs no disk, and a daemon
 /// which the command leaves behind can keep it open.
@@ -43,9 +43,9 @@ pub fn run(line: &str, folder: Option<&Path>) -> Result<(), String> {
         command.current_dir(folder);
     }
     // In a group of its own it is spared by Ctrl-C, which must not stop a tear-down half-way.
-    let mut child = Tethered::spawn(command, Vec::new()).map_err(unstarted)?;
+    let mut child = ChildGuard::spawn(command, Vec::new()).map_err(unstarted)?;
     let start = Instant::now();
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < TIMEOUT {
         match child.ended().map_err(unstarted)? {
             Some(status) if status.success() => return Ok(()),
             Some(status) => return Err(format!("ended with {status}{}", quote(output))),
@@ -53,7 +53,7 @@ pub fn run(line: &str, folder: Option<&Path>) -> Result<(), String> {
         }
     }
     drop(child);
-    Err(format!("took more than {} s, and was ended{}", PATIENCE.as_secs(), quote(output)))
+    Err(format!("took more than {} s, and was ended{}", TIMEOUT.as_secs(), quote(output)))
 }
 
 /// The end of what a command wrote, in brackets; nothing if it was silent.
@@ -84,7 +84,7 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_gives_the_status_and_the_last_words() {
+    fn a_failure_gives_the_status_and_the_stderr_tail() {
         assert_eq!(
             run("echo one; echo two >&2; exit 3", None),
             Err("ended with exit status: 3 (one / two)".into())

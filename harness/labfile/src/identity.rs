@@ -5,7 +5,7 @@ use std::path::Path;
 use rocecheck_core::profile::BUILT_IN;
 use rocecheck_core::record::Identifier::{self, Address, Argument, Command, Interface, User};
 use rocecheck_core::record::Identities;
-use rocecheck_core::way::Way;
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_devices::switch::Secret;
 
 use crate::{Change, End, Judged, LabFile};
@@ -72,13 +72,13 @@ impl LabFile {
     }
 }
 
-fn of_way(way: &Way) -> Vec<Identifier> {
+fn of_way(way: &RemoteShell) -> Vec<Identifier> {
     match way {
-        Way::Ssh { destination, options } => [Identifier::Host(destination.clone())]
+        RemoteShell::Ssh { destination, options } => [Identifier::Host(destination.clone())]
             .into_iter()
             .chain(options.iter().cloned().map(Argument))
             .collect(),
-        Way::Command(words) => {
+        RemoteShell::Command(words) => {
             let arguments = words.iter().skip(1).cloned().map(Argument);
             words.first().cloned().map(Command).into_iter().chain(arguments).collect()
         }

@@ -11,7 +11,6 @@ pub enum Shape {
     Format,
     /// `true` or `false`.
     Flag,
-    /// Text.
     Text,
     /// A list of texts, or one text that a shell would split into them.
     Words,
@@ -19,22 +18,18 @@ pub enum Shape {
     Quantity,
     /// The keys of a profile.
     Settings,
-    /// One table.
     Table(&'static [Key]),
     /// Any number of tables.
     Tables(&'static [Key]),
 }
 
-/// A key.
 #[derive(Clone, Copy, Debug)]
 pub struct Key {
-    /// Its name.
     pub name: &'static str,
     /// What it holds.
     pub shape: Shape,
     /// Whether it must be there.
     pub required: bool,
-    /// What it means.
     pub meaning: &'static str,
 }
 

@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 
 use rocecheck_core::document::{self, FileError};
 use rocecheck_core::profile::Layer;
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_core::text::read_small;
 use rocecheck_core::units::{BitRate, Time};
-use rocecheck_core::way::Way;
 use rocecheck_devices::switch::Access;
 use rocecheck_frames::Mac;
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,6 @@ pub enum LabFileError {
 /// A lab file that has been checked. [`keys`] says what each field means.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LabFile {
-    /// The file's name.
     pub name: String,
     /// The folder from which its relative paths count.
     pub folder: PathBuf,
@@ -79,7 +78,7 @@ impl Consent {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
     pub name: String,
-    pub way: Way,
+    pub way: RemoteShell,
     pub sudo: bool,
     pub program: Option<String>,
     pub folder: Option<String>,
@@ -87,7 +86,7 @@ pub struct Host {
 
 impl Host {
     /// The host `name`, reached by `way`, with every other key at its default.
-    pub fn new(name: impl Into<String>, way: Way) -> Self {
+    pub fn new(name: impl Into<String>, way: RemoteShell) -> Self {
         Self { name: name.into(), way, sudo: false, program: None, folder: None }
     }
 }
@@ -131,7 +130,6 @@ pub struct Port {
     pub latency: Option<Time>,
 }
 
-/// A switch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Switch {
     pub name: String,
@@ -150,7 +148,6 @@ pub enum End {
     Switch(String, Option<String>),
 }
 
-/// A cable.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cable {
     pub ends: [End; 2],

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use rocecheck_core::document::{self, Problem};
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_core::text::line_of;
 use rocecheck_core::units::{BitRate, Unit};
-use rocecheck_core::way::Way;
 use rocecheck_devices::switch::{Access, Secret};
 
 use crate::fields::Fields;
@@ -71,19 +71,19 @@ fn consent(fields: &Fields<'_>) -> Result<Consent, Problem> {
 }
 
 /// The way that `ssh`, `ssh_options` and `command` give. If they give none, it is ssh to `destination`.
-fn way_or(fields: &Fields<'_>, destination: &str) -> Result<Way, Problem> {
+fn way_or(fields: &Fields<'_>, destination: &str) -> Result<RemoteShell, Problem> {
     if let Some(words) = fields.words("command")? {
         return match ["ssh", "ssh_options"].into_iter().find(|key| fields.has(key)) {
             Some(key) => Err(fields.wrong(key, "`command` takes the place of ssh; remove one of the two")),
-            None => Ok(Way::Command(words)),
+            None => Ok(RemoteShell::Command(words)),
         };
     }
     let options = fields.words("ssh_options")?.unwrap_or_default();
-    Ok(Way::Ssh { destination: fields.text("ssh")?.unwrap_or_else(|| destination.into()), options })
+    Ok(RemoteShell::Ssh { destination: fields.text("ssh")?.unwrap_or_else(|| destination.into()), options })
 }
 
 /// The same where there need be no way.
-fn way(fields: &Fields<'_>) -> Result<Option<Way>, Problem> {
+fn way(fields: &Fields<'_>) -> Result<Option<RemoteShell>, Problem> {
     match (fields.has("command") || fields.has("ssh"), fields.has("ssh_options")) {
         (true, _) => way_or(fields, "").map(Some),
         (false, true) => Err(fields.wrong("ssh_options", "there is no `ssh` to go with it; add that")),

@@ -7,7 +7,9 @@ use std::time::Duration;
 use rdma_shim::{BINDINGS, monotonic_ns};
 use rocecheck_frames::pfc::Pfc;
 use rocecheck_frames::{Mac, Priority};
-use rocecheck_linux::wire::{Injector, Interface, LONGEST_STORM, Path, Relief, Sniffer, SpareCore, Storm};
+use rocecheck_linux::wire::{
+    BackupSender, Injector, Interface, LONGEST_STORM, Path, Sniffer, SpareCore, Storm,
+};
 use rocecheck_testkit::{needs, stand_in, veth};
 use rstest::rstest;
 use veth::{FAR, NEAR};
@@ -20,7 +22,7 @@ fn pause(quanta: u16) -> Vec<u8> {
 
 fn storm<'a>(frame: &'a [u8], release: &'a [u8]) -> Storm<'a> {
     let (every, length) = (Duration::from_micros(500), Duration::from_millis(50));
-    Storm { frame, every, length, count: None, relieved: true, release: Some(release) }
+    Storm { frame, every, length, count: None, backup_times: true, release: Some(release) }
 }
 
 fn find(name: &str) -> Interface {
@@ -69,7 +71,7 @@ fn arrives_whole_and_its_release_last(path: Path) {
     let flood =
         Storm { every: Duration::ZERO, length: LONGEST_STORM, count: Some(200), ..storm(&frame, &release) };
     let held = flood.hold(&find(NEAR), &[path], &NEVER).unwrap();
-    assert_eq!((held.choice.path, held.frames, held.relieved), (path, 200, None));
+    assert_eq!((held.choice.path, held.frames, held.backup_times), (path, 200, None));
     assert_eq!(await_frames(&mut far, 201), [vec![frame; 200], vec![release]].concat());
 }
 
@@ -140,12 +142,12 @@ fn the_second_sender_steps_in_and_obeys_its_dismissal() {
         return;
     }
     let core = SpareCore::set_aside().unwrap();
-    let (relief, mut far) = (Relief::new(monotonic_ns(), 500_000, u64::MAX), listen(FAR));
+    let (backup_sender, mut far) = (BackupSender::new(monotonic_ns(), 500_000, u64::MAX), listen(FAR));
     let mut injector = Injector::open(&find(NEAR), Path::TIMED).unwrap();
     let (sent, dismissed) = thread::scope(|scope| {
-        let second = scope.spawn(|| relief.stand_by(&core, &mut injector, &pause(9)));
+        let second = scope.spawn(|| backup_sender.stand_by(&core, &mut injector, &pause(9)));
         let seen = await_frames(&mut far, 10).len();
-        relief.dismiss();
+        backup_sender.dismiss();
         let dismissed = monotonic_ns();
         assert!(seen >= 10);
         (second.join().unwrap().unwrap(), dismissed)

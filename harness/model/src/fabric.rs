@@ -5,7 +5,7 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use rand::{Rng, SeedableRng};
 use rocecheck_core::evidence::Counters;
-use rocecheck_core::lab::{Lab, Plug};
+use rocecheck_core::lab::{Lab, LinkEnd};
 use rocecheck_core::record::Kind;
 use rocecheck_core::units::Time;
 use rocecheck_frames::Mac;
@@ -15,9 +15,9 @@ use crate::fibre::Fibre;
 use crate::frame::Frame;
 use crate::nic::{Nic, QpContext};
 use crate::port::{Link, Port};
+use crate::port_counters::PortCounters;
 use crate::reference::Behaviour;
 use crate::switch::{Behind, Switch};
-use crate::tally::Tally;
 
 /// Whose port a cable's end is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,8 +84,8 @@ impl Fabric {
     /// `None` if a port has no cable, or a cable leads to no port.
     pub fn new(lab: &Lab, behaviour: &Behaviour, seed: u64) -> Option<Self> {
         let mut random = Random::seed_from_u64(seed);
-        let plugs: Vec<&Plug> = lab.cables.iter().flat_map(|cable| &cable.ends).collect();
-        let host_port = |end: usize| if let Plug::Port(name) = plugs[end] { lab.port(name) } else { None };
+        let plugs: Vec<&LinkEnd> = lab.cables.iter().flat_map(|cable| &cable.ends).collect();
+        let host_port = |end: usize| if let LinkEnd::Port(name) = plugs[end] { lab.port(name) } else { None };
         let mac = |end: usize| host_port(end).map_or(Mac([0x02, 0, 0, 0, 0xFF, end as u8]), |port| port.mac);
         let link = |end: usize, phase| Link {
             mac: mac(end),
@@ -95,12 +95,12 @@ impl Fabric {
         };
         let tested =
             |kind, name: &String| lab.devices.iter().any(|d| d.kind == kind && d.parts.contains(name));
-        let ends_of = |plug: Plug| (0..plugs.len()).filter(|&end| *plugs[end] == plug).collect::<Vec<_>>();
+        let ends_of = |plug: LinkEnd| (0..plugs.len()).filter(|&end| *plugs[end] == plug).collect::<Vec<_>>();
 
         let mut owners = vec![None; plugs.len()];
         let (mut nics, mut switches, mut observed) = (Vec::new(), Vec::new(), Vec::new());
         for (index, port) in lab.ports.iter().enumerate() {
-            let end = *ends_of(Plug::Port(port.name.clone())).first()?;
+            let end = *ends_of(LinkEnd::Port(port.name.clone())).first()?;
             let mut settings = if tested(Kind::Nic, &port.name) { behaviour.nic } else { behaviour.tester };
             settings.lossless *= u8::from(port.obeys_pfc);
             nics.push((Nic::new(settings, link(end, random.random())), end));
@@ -108,7 +108,7 @@ impl Fabric {
             observed.extend(tested(Kind::Nic, &port.name).then(|| (port.name.clone(), Owner::Nic(index))));
         }
         for first in 0..plugs.len() {
-            let (Plug::Switch(name), None) = (plugs[first], owners[first]) else { continue };
+            let (LinkEnd::Switch(name), None) = (plugs[first], owners[first]) else { continue };
             let (ends, phase) = (ends_of(plugs[first].clone()), random.random());
             let mut links = Vec::new();
             for (port, &end) in ends.iter().enumerate() {
@@ -224,7 +224,7 @@ impl Fabric {
     }
 
     /// The port at `end`, and all that it has counted.
-    pub(crate) fn look_at(&self, now: Time, end: usize) -> (&Port, Tally) {
+    pub(crate) fn look_at(&self, now: Time, end: usize) -> (&Port, PortCounters) {
         match self.ends[end].owner {
             Owner::Nic(port) => (&self.nics[port].0.port, self.nics[port].0.port.tally_at(now)),
             Owner::Switch(switch, port) => {

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use rand::{Rng, SeedableRng};
 
 use crate::Random;
-use crate::tally::Tally;
+use crate::port_counters::PortCounters;
 
 /// The received power, in dBm, at which the error rate is the most that FEC is designed for.
 pub const SENSITIVITY: f64 = -8.0;
@@ -32,7 +32,7 @@ impl Fibre {
     }
 
     /// Whether a frame of `len` bytes arrives whole. The receiving port counts its errors in `tally`.
-    pub(crate) fn carries(&mut self, len: usize, tally: &mut Tally) -> bool {
+    pub(crate) fn carries(&mut self, len: usize, tally: &mut PortCounters) -> bool {
         let mut whole = true;
         for _ in 0..(len * 8).div_ceil(DATA_BITS) {
             match self.errors() {

@@ -27,7 +27,7 @@ impl Frame {
         Packet::parse(&self.bytes)
     }
 
-    /// Flips bits of a RoCEv2 packet and mends its ICRC. `at` picks the byte from the offsets of
+    /// Flips bits of a RoCEv2 packet and corrects its ICRC. `at` picks the byte from the offsets of
     /// the IP header and the BTH.
     pub(crate) fn flip(&mut self, at: impl Fn(usize, usize) -> usize, bits: u8) {
         let Some(((ip, bth), class)) = self.packet().map(|packet| (packet.offsets(), packet.route.class))

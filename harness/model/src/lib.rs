@@ -5,18 +5,18 @@
 //! the SoftRoCE testbed drives the same fabric from TAP devices, behind real rxe QPs.
 
 mod fabric;
+mod fault_flag;
 pub mod faults;
 mod fibre;
-mod flaw;
 mod frame;
 mod host;
 mod nic;
 pub mod observe;
 mod port;
+mod port_counters;
 pub mod reference;
 mod settings;
 mod switch;
-mod tally;
 mod testbed;
 
 pub use fabric::Fabric;

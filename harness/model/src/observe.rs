@@ -1,19 +1,19 @@
 //! A fabric as its operator sees it: the counters and the settings of every port, now and later.
 
-use rocecheck_core::lab::{Lab, Plug};
+use rocecheck_core::lab::{Lab, LinkEnd};
 use rocecheck_core::record::Kind;
 use rocecheck_core::units::Time;
 use rocecheck_frames::Mac;
 
 use crate::fabric::Fabric;
+use crate::fault_flag::FaultFlag;
 pub use crate::fibre::SENSITIVITY;
-use crate::flaw::Flaw;
+pub use crate::port_counters::{LaneTally, PortCounters};
 use crate::reference::Behaviour;
-pub use crate::tally::{LaneTally, Tally};
 
 /// A wrong setting that no conformance case looks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mistake {
+pub enum Misconfiguration {
     /// Every port uses link-wide PAUSE in place of PFC.
     LinkPause,
     /// The switches give no buffer to the priorities without PFC, one of which carries the CNPs.
@@ -22,22 +22,22 @@ pub enum Mistake {
 
 impl Behaviour {
     /// Makes the mistake.
-    pub fn misconfigure(&mut self, mistake: Mistake) {
+    pub fn misconfigure(&mut self, mistake: Misconfiguration) {
         match mistake {
-            Mistake::LinkPause => {
+            Misconfiguration::LinkPause => {
                 for settings in [&mut self.nic, &mut self.switch, &mut self.tester] {
-                    settings.flaws.add(Flaw::SendsLinkPause);
-                    settings.flaws.add(Flaw::ObeysLinkPause);
+                    settings.fault_flags.add(FaultFlag::SendsLinkPause);
+                    settings.fault_flags.add(FaultFlag::ObeysLinkPause);
                 }
             }
-            Mistake::NoLossyBuffer => self.switch.buffer.lossy_limit = 0.0,
+            Misconfiguration::NoLossyBuffer => self.switch.buffer.lossy_limit = 0.0,
         }
     }
 }
 
 /// The end of a cable that gets too little light.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct DimEnd {
+pub struct LowRxPower {
     /// Which: the ends of the lab's cable n are 2n and 2n + 1.
     pub end: usize,
     /// The power that it receives, in dBm.
@@ -54,7 +54,7 @@ pub struct Observed {
     /// Its Ethernet address.
     pub mac: Mac,
     /// Its counters.
-    pub tally: Tally,
+    pub tally: PortCounters,
     /// Bit n says that priority n has PFC.
     pub lossless: u8,
     /// Whether it uses link-wide PAUSE.
@@ -67,14 +67,14 @@ pub struct Observed {
 
 /// Every port of `fabric`, which was built from `lab`.
 pub(crate) fn ports(lab: &Lab, fabric: &Fabric, now: Time) -> Vec<Observed> {
-    let observe = |(end, plug): (usize, &Plug)| {
+    let observe = |(end, plug): (usize, &LinkEnd)| {
         let (port, tally) = fabric.look_at(now, end);
         let (settings, buffer) = (port.settings(), port.settings().buffer);
         let (device, kind) = match plug {
-            Plug::Port(name) => (name.clone(), Kind::Nic),
-            Plug::Switch(name) => (name.clone(), Kind::Switch),
+            LinkEnd::Port(name) => (name.clone(), Kind::Nic),
+            LinkEnd::Switch(name) => (name.clone(), Kind::Switch),
         };
-        let link_pause = settings.has(Flaw::SendsLinkPause);
+        let link_pause = settings.has(FaultFlag::SendsLinkPause);
         Observed {
             device,
             kind,
@@ -82,7 +82,7 @@ pub(crate) fn ports(lab: &Lab, fabric: &Fabric, now: Time) -> Vec<Observed> {
             tally,
             lossless: if link_pause { 0 } else { settings.lossless },
             link_pause,
-            marks: !settings.has(Flaw::MarksNothing),
+            marks: !settings.has(FaultFlag::MarksNothing),
             thresholds: [buffer.kmin, buffer.kmax, buffer.xoff],
         }
     };

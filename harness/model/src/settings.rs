@@ -1,4 +1,4 @@
-//! How a reference device is set up, and the configuration that it admits to.
+//! How a reference device is set up, and the configuration that it reports.
 
 use rocecheck_core::lab::Lab;
 use rocecheck_core::profile::{Layer, keys};
@@ -6,7 +6,7 @@ use rocecheck_core::record::Kind;
 use rocecheck_core::units::{BitRate, Time};
 use rocecheck_frames::{Ecn, Priority, TrafficClass};
 
-use crate::flaw::{Flaw, Flaws};
+use crate::fault_flag::{FaultFlag, FaultFlags};
 use crate::reference::Behaviour;
 
 pub(crate) const LOSSLESS_DSCP: u8 = 26;
@@ -89,13 +89,13 @@ pub(crate) struct WatchdogSettings {
 /// Everything about one reference device. A NIC and a switch each read their own part.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Settings {
-    pub flaws: Flaws,
+    pub fault_flags: FaultFlags,
     /// Bit n says that priority n has PFC.
     pub lossless: u8,
     pub pause_scale: f64,
     /// Quanta for which frames still start after a pause arrives.
     pub response: u16,
-    /// The response that the configuration admits to, where the standard's bound is too short to observe.
+    /// The response that the configuration reports, where the standard's bound is too short to observe.
     pub response_bound: Option<u16>,
     /// The ETS weight of the first lossless priority, and of each other one.
     pub weights: (f64, f64),
@@ -133,7 +133,7 @@ impl Settings {
         let detection = if slow { speed.pause_time(u16::MAX).scaled(3.0) } else { Time::ms(100) };
         let detection = Time::ms(detection.0 / Time::ms(100).0 * 100);
         Self {
-            flaws: Flaws::default(),
+            fault_flags: FaultFlags::default(),
             lossless: bit(LOSSLESS_DSCP) | bit(SECOND_DSCP),
             pause_scale: 1.0,
             response: 0,
@@ -198,19 +198,19 @@ impl Settings {
         self.response_bound.unwrap_or((speed.0 as f64 * 2.3e-9).max(400.0) as u16)
     }
 
-    /// The longest time from a mark to its CNP that the NIC admits to, as a tester sees it.
+    /// The longest time from a mark to its CNP that the NIC reports, as a tester sees it.
     pub(crate) fn cnp_latency(&self) -> Time {
         (self.cnp_interval / 5).max(Time::us(7) + self.latency)
     }
 
-    pub(crate) fn has(&self, flaw: Flaw) -> bool {
-        self.flaws.has(flaw)
+    pub(crate) fn has(&self, fault_flag: FaultFlag) -> bool {
+        self.fault_flags.has(fault_flag)
     }
 
     /// The queue that traffic with `dscp` takes.
     pub(crate) fn priority_of(&self, dscp: u8) -> Priority {
         match dscp {
-            LOSSLESS_DSCP if self.has(Flaw::WrongPriority) => Priority::of_dscp(SECOND_DSCP),
+            LOSSLESS_DSCP if self.has(FaultFlag::WrongPriority) => Priority::of_dscp(SECOND_DSCP),
             _ => Priority::of_dscp(dscp),
         }
     }
@@ -233,7 +233,7 @@ impl Settings {
             keys::LLDP_INTERVAL.set(LLDP_INTERVAL),
         ]);
         let second = Priority::of_dscp(SECOND_DSCP);
-        if self.has(Flaw::SharedQueue) {
+        if self.has(FaultFlag::SharedQueue) {
             layer.extend([keys::SHARED_PRIORITIES.set(vec![second.into()])]);
         } else {
             layer.extend([keys::SECOND_DSCP.set(SECOND_DSCP), keys::SECOND_PRIORITY.set(second)]);
@@ -257,8 +257,8 @@ impl Settings {
             keys::CNP_INTERVAL.set(self.cnp_interval),
             keys::CNP_SCOPE.set(if self.cnp_scope == Scope::Qp { "qp" } else { "port" }.into()),
             keys::CNP_LATENCY.set(self.cnp_latency()),
-            keys::PACKET_SPRAYING.set(self.has(Flaw::SourcePortWanders)),
-            keys::OUT_OF_ORDER.set(self.has(Flaw::PlacesOutOfOrder)),
+            keys::PACKET_SPRAYING.set(self.has(FaultFlag::SourcePortWanders)),
+            keys::OUT_OF_ORDER.set(self.has(FaultFlag::PlacesOutOfOrder)),
             keys::DCQCN.set(true),
             keys::DCQCN_LAW.set(if rate.law == Law::Paper { "paper" } else { "nvidia" }.into()),
             keys::FIRST_CUT.set(rate.first_cut),
@@ -269,7 +269,8 @@ impl Settings {
             keys::FIRST_TARGET.set(rate.first_target),
             keys::MONITOR_PERIOD.set(rate.monitor_period),
             keys::BYTE_COUNTER.set(rate.byte_counter.unwrap_or(0.0)),
-            keys::RATE_SCOPE.set(if self.has(Flaw::SharesRateLimiter) { "address" } else { "qp" }.into()),
+            keys::RATE_SCOPE
+                .set(if self.has(FaultFlag::SharesRateLimiter) { "address" } else { "qp" }.into()),
         ])
     }
 

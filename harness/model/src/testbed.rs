@@ -5,24 +5,24 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rand::{Rng, SeedableRng};
 use rocecheck_core::evidence::{Connection, Endpoint, Evidence};
-use rocecheck_core::lab::{Device, Instruments, Lab, PauseSource, Proof, Sight};
+use rocecheck_core::lab::{CaptureLevel, Device, Instruments, Lab, PauseSource, Proof};
 use rocecheck_core::plan::{End, Plan};
-use rocecheck_core::testbed::{Bench, Broken, Testbed};
+use rocecheck_core::testbed::{Bench, Testbed, TestbedError};
 use rocecheck_core::units::Time;
 
 use crate::Random;
 use crate::fabric::Fabric;
+use crate::fault_flag::{FaultFlag, FaultFlags};
 use crate::fibre::Fibre;
-use crate::flaw::{Flaw, Flaws};
 use crate::host::{FIRST_QP, Host, Stage};
-use crate::observe::{self, DimEnd, Observed};
+use crate::observe::{self, LowRxPower, Observed};
 use crate::reference::{Behaviour, Site};
 
 const SITE: Site = Site {
     single_host: None,
     mtu: 4096,
     instruments: Instruments {
-        sight: Sight::Wire,
+        capture_level: CaptureLevel::RoceAndPfc,
         injection_attested: true,
         proof: Proof::NONE,
         pauses: PauseSource::Host,
@@ -62,9 +62,9 @@ impl ModelTestbed {
     pub fn observe(
         &self,
         plan: &Plan,
-        dim: &[DimEnd],
+        dim: &[LowRxPower],
         times: [Time; 2],
-    ) -> Result<[Vec<Observed>; 2], Broken> {
+    ) -> Result<[Vec<Observed>; 2], TestbedError> {
         let mut bench = ModelBench {
             testbed: self,
             lab: self.lab.clone(),
@@ -72,7 +72,7 @@ impl ModelTestbed {
             last: None,
         };
         let observed = bench.play(plan, |mut trial, random| {
-            for &DimEnd { end, power } in dim {
+            for &LowRxPower { end, power } in dim {
                 trial.fabric.dim(end, Fibre::new(power, random.random()))?;
             }
             Some(times.map(|time| {
@@ -80,7 +80,7 @@ impl ModelTestbed {
                 observe::ports(&self.lab, &trial.fabric, time)
             }))
         });
-        observed?.ok_or_else(|| Broken("The model's lab has no such end of a cable.".into()))
+        observed?.ok_or_else(|| TestbedError("The model's lab has no such end of a cable.".into()))
     }
 }
 
@@ -93,7 +93,7 @@ impl Testbed for ModelTestbed {
         &mut self.lab
     }
 
-    fn open(&self, device: &Device) -> Result<Box<dyn Bench + '_>, Broken> {
+    fn open(&self, device: &Device) -> Result<Box<dyn Bench + '_>, TestbedError> {
         Ok(Box::new(ModelBench {
             testbed: self,
             lab: self.lab.around(device),
@@ -147,20 +147,22 @@ impl ModelBench<'_> {
         &mut self,
         plan: &Plan,
         script: impl FnOnce(Trial<'_>, &mut Random) -> T,
-    ) -> Result<T, Broken> {
-        let misfit = || Broken("The plan names a port or an address that the model's lab lacks.".into());
-        plan.check().map_err(|problem| Broken::sentence(&problem))?;
+    ) -> Result<T, TestbedError> {
+        let misfit =
+            || TestbedError("The plan names a port or an address that the model's lab lacks.".into());
+        plan.check().map_err(|problem| TestbedError::sentence(&problem))?;
         let mut random = Random::seed_from_u64(self.seeds.next(plan));
         let plan = &self.with_cm_classes(plan);
         let mut fabric =
             Fabric::new(&self.lab, &self.testbed.behaviour, random.random()).ok_or_else(misfit)?;
         self.last.take().into_iter().for_each(|(earlier, length)| fabric.follow(&earlier, length));
-        let (connections, flaws) = (self.connections(plan).ok_or_else(misfit)?, self.transport_flaws());
+        let (connections, fault_flags) =
+            (self.connections(plan).ok_or_else(misfit)?, self.transport_fault_flags());
         let stage = Stage {
             lab: &self.lab,
             plan,
             connections: &connections,
-            flaws: &flaws,
+            fault_flags: &fault_flags,
             pause: self.sure_pause(),
         };
         let names: BTreeSet<&str> = self.lab.ports.iter().map(|port| port.host.as_str()).collect();
@@ -202,17 +204,26 @@ impl ModelBench<'_> {
 
     fn sure_pause(&self) -> Time {
         let Behaviour { nic, switch, .. } = &self.testbed.behaviour;
-        let per_frame = [Flaw::TimersAdd, Flaw::IgnoresRefresh, Flaw::QuantaLoseTopBit, Flaw::WatchdogFlaps];
-        let sound = per_frame.into_iter().all(|flaw| !nic.has(flaw) && !switch.has(flaw));
+        let per_frame = [
+            FaultFlag::TimersAdd,
+            FaultFlag::IgnoresRefresh,
+            FaultFlag::QuantaLoseTopBit,
+            FaultFlag::WatchdogFlaps,
+        ];
+        let sound = per_frame.into_iter().all(|fault_flag| !nic.has(fault_flag) && !switch.has(fault_flag));
         let longest =
             self.lab.cables.iter().map(|cable| cable.speed.pause_time(u16::MAX)).min().filter(|_| sound);
         longest.unwrap_or_default().scaled(nic.pause_scale.min(switch.pause_scale))
     }
 
-    fn transport_flaws(&self) -> Vec<Flaws> {
+    fn transport_fault_flags(&self) -> Vec<FaultFlags> {
         let tested = |name| self.lab.devices.iter().any(|device| device.parts.contains(name));
-        let flaws = self.testbed.behaviour.nic.flaws;
-        self.lab.ports.iter().map(|port| if tested(&port.name) { flaws } else { Flaws::default() }).collect()
+        let fault_flags = self.testbed.behaviour.nic.fault_flags;
+        self.lab
+            .ports
+            .iter()
+            .map(|port| if tested(&port.name) { fault_flags } else { FaultFlags::default() })
+            .collect()
     }
 }
 
@@ -226,7 +237,7 @@ impl Bench for ModelBench<'_> {
         self.last = None;
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
         let end = plan.duration + self.lab.skew;
         let (evidence, fabric) = self.play(plan, |mut trial, random| {
             // The counters that are read at the end were cached some time before it.
@@ -281,7 +292,7 @@ impl Trial<'_> {
 #[cfg(test)]
 mod tests {
     use rocecheck_core::lab::IpVersion;
-    use rocecheck_core::plan::{Flow, Load, Operation, Tap, Transport};
+    use rocecheck_core::plan::{CaptureSpec, Flow, Load, Operation, Transport};
     use rocecheck_core::units::BitRate;
     use rocecheck_frames::TrafficClass;
     use rocecheck_frames::roce::Packet;
@@ -307,7 +318,7 @@ mod tests {
             verify: false,
             load: Load::once(Time::us(100), 1),
         });
-        plan.taps.push(Tap { port: to.into(), snap: 128, control_only: false });
+        plan.taps.push(CaptureSpec { port: to.into(), snap: 128, control_only: false });
         let evidence = testbed.open(&testbed.lab.devices[0]).unwrap().run(&plan).unwrap();
         evidence
             .frames(to)

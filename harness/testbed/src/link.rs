@@ -31,19 +31,19 @@ pub struct Link<W, R> {
     pub input: W,
     pub output: R,
     /// How long to wait for each answer.
-    pub patience: Duration,
+    pub timeout: Duration,
     pub cancel: CancellationToken,
 }
 
 async fn guarded<T>(
-    patience: Duration,
+    timeout: Duration,
     cancel: &CancellationToken,
     work: impl Future<Output = io::Result<T>>,
 ) -> Result<T, LinkError> {
     tokio::select! {
         biased;
         () = cancel.cancelled() => Err(LinkError::Cancelled),
-        result = tokio::time::timeout(patience, work) => Ok(result.map_err(|_| LinkError::Silent)??),
+        result = tokio::time::timeout(timeout, work) => Ok(result.map_err(|_| LinkError::Silent)??),
     }
 }
 
@@ -51,7 +51,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Link<W, R> {
     /// Waits for the agent to speak.
     pub async fn await_greeting(&mut self) -> Result<(), LinkError> {
         let mut heard = [0; GREETING.len()];
-        guarded(self.patience, &self.cancel, self.output.read_exact(&mut heard)).await?;
+        guarded(self.timeout, &self.cancel, self.output.read_exact(&mut heard)).await?;
         if heard != GREETING {
             return Err(io::Error::other("the agent's greeting is wrong").into());
         }
@@ -69,7 +69,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Link<W, R> {
             self.output.read_exact(&mut body).await?;
             protocol::decode(&body)
         };
-        match guarded(self.patience, &self.cancel, exchange).await? {
+        match guarded(self.timeout, &self.cancel, exchange).await? {
             Reply::Failed(problem) => Err(LinkError::Refused(problem)),
             reply => Ok(reply),
         }
@@ -77,7 +77,7 @@ impl<W: AsyncWrite + Unpin, R: AsyncRead + Unpin> Link<W, R> {
 
     /// Runs `plan` on an agent that holds every port of `lab`.
     pub async fn run(&mut self, lab: &Lab, plan: &Plan, seed: u64) -> Result<Evidence, LinkError> {
-        let out_of_step = || LinkError::from(io::Error::other("the agent answered out of turn"));
+        let out_of_step = || LinkError::from(io::Error::other("the agent sent an unexpected reply"));
         let prepare = Request::Prepare { ports: lab.ports.clone(), plan: plan.clone(), seed };
         let Reply::Prepared { endpoints, listeners } = self.ask(&prepare).await? else {
             return Err(out_of_step());

@@ -69,7 +69,7 @@ pub fn index_page(run: &Run) -> askama::Result<String> {
     }
     let odd: Vec<_> = rows.iter().map(|row| odd_facts(row, &rows)).collect();
     rows.iter_mut().zip(odd).for_each(|(row, odd)| row.odd_facts = odd);
-    rows.sort_by_key(|row| (Standing::of(row.device).min(Standing::Passed), row.oddities().is_empty()));
+    rows.sort_by_key(|row| (Standing::of(row.device).min(Standing::Passed), row.anomalies().is_empty()));
     IndexPage { run, banner: banner(run, &rows), suites, rows }.render()
 }
 
@@ -87,8 +87,8 @@ impl IndexPage<'_> {
 
     /// Each way of being unlike the others, with the devices that share it.
     fn odd_rows(&self) -> Vec<(String, Vec<&Row<'_>>)> {
-        let all = digest::distinct(self.rows.iter().map(Row::oddities).filter(|text| !text.is_empty()));
-        let sharing = |text: &String| self.rows.iter().filter(|row| row.oddities() == *text).collect();
+        let all = digest::distinct(self.rows.iter().map(Row::anomalies).filter(|text| !text.is_empty()));
+        let sharing = |text: &String| self.rows.iter().filter(|row| row.anomalies() == *text).collect();
         all.into_iter().map(|text| (text.clone(), sharing(&text))).collect()
     }
 }
@@ -109,7 +109,7 @@ impl<'a> Row<'a> {
     }
 
     /// How it is unlike its peers; empty if it is not.
-    fn oddities(&self) -> String {
+    fn anomalies(&self) -> String {
         let suites: Vec<_> = self.cells.iter().filter(|cell| cell.odd).map(|cell| cell.suite).collect();
         let suites = (!suites.is_empty()).then(|| format!("other results in {}", suites.join(", ")));
         suites.into_iter().chain(self.odd_facts.iter().cloned()).collect::<Vec<_>>().join("; ")

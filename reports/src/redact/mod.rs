@@ -32,7 +32,6 @@ pub struct Redaction<'a> {
     pub devices: &'a [String],
     /// More words to hide.
     pub hidden: &'a [String],
-    /// Whether the captures do.
     pub captures: bool,
 }
 

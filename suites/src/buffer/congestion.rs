@@ -12,11 +12,11 @@ pub(super) const INCAST_LOSSLESS: Case = Case {
     needs: &[SWITCH, PFC, XOFF, PAUSABLE, Need::Senders(2), Need::Oversubscription, Need::SendersSee],
     extras: Extras::NONE.revised(2),
     experiment: pauses::provoke,
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let ([trial], priority) = (exactly(trials)?, setup.value(keys::PRIORITY)?);
-        findings.background(pauses::plot(trial, setup.senders(), priority));
+        checks.background(pauses::plot(trial, setup.senders(), priority));
         let (sent, lost) = trial.sent_and_lost()?;
-        findings.forbid("lost", lost, format!("The incast lost {lost} of {sent} datagrams."));
+        checks.forbid("lost", lost, format!("The incast lost {lost} of {sent} datagrams."));
         let paused = setup.senders().filter(|sender| pauses::was_stopped(trial, sender, priority)).count();
         require(
             paused > 0,
@@ -32,8 +32,7 @@ pub(super) const INCAST_LOSSLESS: Case = Case {
             }
         };
         if setup.profile.get(keys::KMAX).is_some_and(|kmax| deepest < 1.1 * kmax) {
-            findings
-                .out_of_reach("a drop above Kmax, as the senders were paused before the queue was so deep");
+            checks.out_of_reach("a drop above Kmax, as the senders were paused before the queue was so deep");
         }
         Ok(format!("{paused} senders were paused, and all {sent} datagrams arrived."))
     },
@@ -74,11 +73,11 @@ pub(super) const EVERY_CLASS_PAUSES: Case = Case {
         tap_control(&mut plan, &setup.sender);
         hold::run(setup, trials, &plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let ([trial], mut unpaused) = (exactly(trials)?, Vec::new());
         for (flow, (_, priority)) in setup.lossless_classes()?.into_iter().enumerate() {
             let plot = pauses::plot(trial, [&setup.sender], priority);
-            findings.plot(Plot { title: format!("PFC frames for priority {priority}"), ..plot });
+            checks.plot(Plot { title: format!("PFC frames for priority {priority}"), ..plot });
             hold::require_held(trial, flow, 1)?;
             unpaused.extend((!pauses::was_stopped(trial, &setup.sender, priority)).then_some(priority));
         }
@@ -86,7 +85,7 @@ pub(super) const EVERY_CLASS_PAUSES: Case = Case {
         if trial.control_frames(&setup.sender).next().is_none() {
             return Err(pauses::none_seen(trial, failure));
         }
-        findings.forbid("classes_not_paused", unpaused.len(), failure);
+        checks.forbid("classes_not_paused", unpaused.len(), failure);
         Ok("The switch paused both congested priorities.".into())
     },
 };
@@ -117,17 +116,17 @@ pub(super) const LOSSY_NEVER_PAUSES: Case = Case {
         trials.run(&plan)?;
         pauses::provoke(setup, trials)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let ([trial, control], priority) = (exactly(trials)?, setup.value(keys::LOSSY_PRIORITY)?);
-        findings.background(arrivals_plot(
+        checks.background(arrivals_plot(
             trial,
             &setup.senders().map(|role| role.port.name.as_str()).enumerate().collect::<Vec<_>>(),
         ));
         let paused = setup.senders().filter(|sender| pauses::was_stopped(trial, sender, priority)).count();
         if paused > 0 {
-            findings.plot(pauses::plot(trial, setup.senders(), priority));
+            checks.plot(pauses::plot(trial, setup.senders(), priority));
         }
-        findings.forbid(
+        checks.forbid(
             "senders_paused",
             paused,
             format!("The switch sent PFC for the lossy priority to {paused} senders."),

@@ -47,7 +47,7 @@ pub(super) const HEADROOM_ABSORBS: Case = Case {
              is the headroom. A second trial fills the queue up to that pause, and sends what may follow it in small packets.",
     advice: "Raise the headroom of the port's buffer profile, or correct the cable length and the share of small \
              packets that it is computed from.",
-    needs: &[SWITCH, PFC, XOFF, Need::DeafSender, Need::SendersSee],
+    needs: &[SWITCH, PFC, XOFF, Need::NonPfcSender, Need::SendersSee],
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let count = fill::beyond_xoff(setup)? + (2.0 * needed(setup) / on_the_wire(setup)) as u32;
@@ -55,9 +55,9 @@ pub(super) const HEADROOM_ABSORBS: Case = Case {
         let admitted = first_pause(setup, hold::run(setup, trials, &fill::slowly(setup, count)?)?)?;
         hold::run(setup, trials, &small_packets(setup, admitted)?).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial, small] = exactly(trials)?;
-        findings.background(fill_plot(setup, trial, [&setup.sender])?);
+        checks.background(fill_plot(setup, trial, [&setup.sender])?);
         let (least, most) = first_pause(setup, trial)?;
         let beyond =
             |count: u32| (trial.arrivals(0).len() as f64 - f64::from(count)).max(0.0) * on_the_wire(setup);
@@ -66,12 +66,12 @@ pub(super) const HEADROOM_ABSORBS: Case = Case {
             trial.lost(0) > 0 || found.low() >= needed,
             "The pause came too late to try the headroom. See buffer::xoff_threshold.",
         )?;
-        findings.check(("headroom", Unit::Bytes), found, Limits::at_least(needed), "The headroom");
+        checks.check(("headroom", Unit::Bytes), found, Limits::at_least(needed), "The headroom");
         hold::require_held(small, 0, 1)?;
         let (sent, lost) = (small.traffic(1).posted.len(), small.lost(1));
         let failure =
             format!("The switch dropped {lost} of the {sent} small packets that may follow a pause.");
-        findings.forbid("small_packets_lost", lost, failure);
+        checks.forbid("small_packets_lost", lost, failure);
         let [found, needed] = [found.low(), needed].map(|bytes| Unit::Bytes.format(bytes));
         Ok(format!(
             "The switch took in at least {found} after its pause, where {needed} may come, and all {sent} small packets."

@@ -63,15 +63,15 @@ pub(super) const XOFF_THRESHOLD: Case = Case {
         let setup = &finer(setup)?;
         hold::run(setup, trials, &fill::slowly(setup, fill::beyond_xoff(setup)?)?).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let (cells, setup, [trial]) =
             (Cells::read(setup, trials), &finer(setup)?, exactly(cell::after(trials))?);
-        let room = cells.datagram_room(setup, findings);
-        findings.plot(fill_plot(setup, trial, [&setup.sender])?);
+        let room = cells.datagram_room(setup, checks);
+        checks.plot(fill_plot(setup, trial, [&setup.sender])?);
         hold::require_held(trial, 0, 1)?;
         let none = || pauses::none_seen(trial, "The switch dropped datagrams and sent no pause.".into());
         let found = threshold(room, fill::admitted(setup, trial, &setup.sender)?.ok_or_else(none)?);
-        findings.check(XOFF_FOUND, found, Limits::around(expected(setup, 0.0)?, margin(setup)?), "Xoff");
+        checks.check(XOFF_FOUND, found, Limits::around(expected(setup, 0.0)?, margin(setup)?), "Xoff");
         Ok(format!(
             "The switch paused the sender at {}.",
             Unit::Bytes.format_with_uncertainty(found.value, found.uncertainty)
@@ -107,7 +107,7 @@ pub(super) const XON_THRESHOLD: Case = Case {
         tap(&mut plan, &setup.receiver, HEADERS);
         hold::run(setup, trials, &plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let (cells, setup, [_, trial]) =
             (Cells::read(setup, trials), &finer(setup)?, exactly(cell::after(trials))?);
         hold::require_held(trial, 0, 1)?;
@@ -115,7 +115,7 @@ pub(super) const XON_THRESHOLD: Case = Case {
             trial.lost(0) == 0,
             "Not every datagram arrived, so the depth is unknown. See buffer::incast_lossless.",
         )?;
-        let (count, room) = (trial.arrivals(0).len(), cells.datagram_room(setup, findings));
+        let (count, room) = (trial.arrivals(0).len(), cells.datagram_room(setup, checks));
         let left: Vec<Time> = trial.packets(&setup.receiver, false).map(|(at, _)| at).collect();
         let held = left
             .iter()
@@ -129,7 +129,7 @@ pub(super) const XON_THRESHOLD: Case = Case {
         let plot = plot.level(Style::Expected, "buffer.xon", setup.value(keys::XON)?);
         let pauses = trial.pauses(&setup.sender, setup.value(keys::PRIORITY)?);
         let resumed = pauses.iter().find(|&&(_, quanta)| quanta == 0).map(|&(at, _)| at);
-        findings.plot(resumed.into_iter().fold(plot, |plot, at| plot.event(at.seconds(), "Xon")));
+        checks.plot(resumed.into_iter().fold(plot, |plot, at| plot.event(at.seconds(), "Xon")));
         let resumed = resumed
             .ok_or_else(|| Stop::Inconclusive("The switch sent no frame with 0 quanta to time.".into()))?;
 
@@ -144,7 +144,7 @@ pub(super) const XON_THRESHOLD: Case = Case {
             (still_held(resumed + setup.frame_time() + blur) - unsure.max(0.0)) * room.low(),
             (still_held(resumed - blur) + 1.0) * room.high(),
         );
-        findings.check(
+        checks.check(
             ("xon", Unit::Bytes),
             found,
             Limits::around(setup.value(keys::XON)?, margin(setup)?),
@@ -201,11 +201,11 @@ pub(super) const DYNAMIC_THRESHOLD: Case = Case {
         hold::hold(&mut plan, &setup.receiver, &[setup.value(keys::PRIORITY)?], Time::ZERO, release);
         hold::run(setup, trials, &plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let (cells, setup, [trial]) =
             (Cells::read(setup, trials), &finer(setup)?, exactly(cell::after(trials))?);
-        let room = cells.datagram_room(setup, findings);
-        findings.plot(fill_plot(setup, trial, setup.senders())?);
+        let room = cells.datagram_room(setup, checks);
+        checks.plot(fill_plot(setup, trial, setup.senders())?);
         hold::require_held(trial, 0, 1)?;
         let (mut used, mut found) = (Interval::exact(0.0), Vec::new());
         for (sender, place) in setup.senders().zip(1..) {
@@ -215,7 +215,7 @@ pub(super) const DYNAMIC_THRESHOLD: Case = Case {
                 let held = held.widened(expected(setup, used.low())? - expected(setup, used.value)?);
                 let what =
                     format!("With {} held for other ports, the threshold", Unit::Bytes.format(used.value));
-                findings.check((&format!("threshold_{place}"), Unit::Bytes), held, limits, &what);
+                checks.check((&format!("threshold_{place}"), Unit::Bytes), held, limits, &what);
             }
             used = Interval::between(used.low() + held.low(), used.high() + held.high() + room.high());
             found.push(Unit::Bytes.format(held.value));

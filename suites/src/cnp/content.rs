@@ -8,13 +8,9 @@ use crate::kit::*;
 
 const FORGED: u32 = 3;
 
-fn captured<'a>(
-    setup: &'a Setup,
-    trials: &'a [Trial],
-    findings: &mut Findings,
-) -> Result<Vec<Packet<'a>>, Stop> {
+fn captured<'a>(setup: &'a Setup, trials: &'a [Trial], checks: &mut Checks) -> Result<Vec<Packet<'a>>, Stop> {
     let [trial] = exactly(trials)?;
-    findings.background(timeline(setup, trial));
+    checks.background(timeline(setup, trial));
     let packets: Vec<_> =
         trial.packets(&setup.receiver, false).map(|(_, packet)| packet).filter(Packet::is_cnp).collect();
     require_cnps(packets.len()).map(|()| packets)
@@ -44,15 +40,11 @@ pub(super) const FORMAT: Case = Case {
     needs: NEEDS,
     extras: Extras::NONE,
     experiment: |setup, trials| trials.run(&single_marks(setup)?).map(drop),
-    judge: |setup, trials, findings| {
-        let packets = captured(setup, trials, findings)?;
+    judge: |setup, trials, checks| {
+        let packets = captured(setup, trials, checks)?;
         let qp = trials[0].evidence.connections[0].requester.qp;
         let defects: Vec<_> = packets.iter().filter_map(|packet| defect(packet, qp)).collect();
-        findings.forbid(
-            "malformed_cnps",
-            defects.len(),
-            format!("A CNP {}.", defects.first().unwrap_or(&"")),
-        );
+        checks.forbid("malformed_cnps", defects.len(), format!("A CNP {}.", defects.first().unwrap_or(&"")));
         Ok(format!("All {} CNPs are well-formed.", packets.len()))
     },
 };
@@ -66,10 +58,10 @@ pub(super) const CLASS: Case = Case {
     needs: NEEDS,
     extras: Extras::NONE,
     experiment: |setup, trials| trials.run(&single_marks(setup)?).map(drop),
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let wanted = setup.value(keys::CNP_DSCP)?;
         let dscps: Vec<u8> =
-            captured(setup, trials, findings)?.iter().map(|packet| packet.route.class.dscp()).collect();
+            captured(setup, trials, checks)?.iter().map(|packet| packet.route.class.dscp()).collect();
         let found = dscps.iter().copied().find(|&dscp| dscp != wanted).unwrap_or(wanted);
         let limits = Limits::between(wanted.into(), wanted.into());
         let plot = Plot::of_each(
@@ -78,8 +70,8 @@ pub(super) const CLASS: Case = Case {
             ("DSCP", Unit::Count),
             dscps.iter().map(|&dscp| dscp.into()),
         );
-        findings.plot(plot.level(Style::Expected, keys::CNP_DSCP.name, wanted.into()));
-        findings.check(
+        checks.plot(plot.level(Style::Expected, keys::CNP_DSCP.name, wanted.into()));
+        checks.check(
             ("cnp_dscp", Unit::Count),
             Interval::exact(found.into()),
             limits,
@@ -118,7 +110,7 @@ pub(super) const COUNTERS_MATCH: Case = Case {
         plan.reads_counters = true;
         trials.run(&plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
         let (marks, cnps) = (marks(setup, trial).len(), cnps(setup, trial, 0).len());
         require_cnps(cnps)?;
@@ -127,7 +119,7 @@ pub(super) const COUNTERS_MATCH: Case = Case {
             ("cnps_counted", Metric::CnpSent, cnps),
             ("handled_counted", Metric::CnpHandled, FORGED as usize),
         ];
-        counter_plot(setup, trial, findings, &seen)?;
+        counter_plot(setup, trial, checks, &seen)?;
         Ok(format!(
             "The NIC counted {marks} marks, {cnps} CNPs sent and {FORGED} handled, as the wire shows."
         ))

@@ -92,16 +92,16 @@ fn overdue(marks: &[Time], cnps: &[Time], interval: Time, grace: Time) -> Time {
     cnps.iter().zip(next).filter_map(late).fold(Time::ZERO, |sum, late| sum + late)
 }
 
-fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
+fn judge(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Ending {
     let trial = crate::kit::last(trials)?;
     phantom::require_heard(setup, trial)?;
     let (marks, times, gaps) = (marks(setup, trial), cnps(setup, trial, 0), gaps(setup, trial));
     let [first, .., last] = marks[..] else {
         return Err(Stop::Inconclusive("The capture shows no marks.".into()));
     };
-    findings.report(("cnps_seen", Unit::Count), Interval::exact(times.len() as f64));
+    checks.report(("cnps_seen", Unit::Count), Interval::exact(times.len() as f64));
     if gaps.len() < 2 {
-        findings.plot(timeline(setup, trial));
+        checks.plot(timeline(setup, trial));
         let drew = if times.is_empty() { "no CNP" } else { "only one or two CNPs" };
         return Err(Stop::Fail(format!(
             "The NIC sent {drew} for {} marks over {}.",
@@ -110,8 +110,8 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
         )));
     }
     let shortest = gaps.iter().min().copied().unwrap_or_default();
-    findings.report(("shortest_gap", Unit::Seconds), Interval::exact(shortest.seconds()));
-    findings.note(format!(
+    checks.report(("shortest_gap", Unit::Seconds), Interval::exact(shortest.seconds()));
+    checks.note(format!(
         "In the last trial {} marks drew {} CNPs, at least {shortest} apart.",
         marks.len(),
         times.len()
@@ -135,7 +135,7 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
         .unwrap_or(Interval::between(0.0, (shortest + blur).seconds()));
     let allowed = Time::from_seconds(found.high());
     let ceased = overdue(&marks, &times, allowed, setup.latency() + spacing * 2) / (last - first);
-    findings.forbid(
+    checks.forbid(
         "cnps_ceased",
         (ceased > OVERDUE).into(),
         format!(
@@ -145,26 +145,26 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
     );
     let shown = Unit::Seconds.format_with_uncertainty(found.value, found.uncertainty);
     let Some(set) = setup.profile.get(keys::CNP_INTERVAL).map(Time::seconds) else {
-        findings.plot(plot);
-        findings.report(INTERVAL, found);
+        checks.plot(plot);
+        checks.report(INTERVAL, found);
         return Ok(format!(
             "CNPs kept coming, at least {shown} apart. The profile gives no cnp.interval to compare with."
         ));
     };
     if set == 0.0 {
-        findings.plot(plot);
-        findings.check(INTERVAL, found, Limits::at_most(spacing.seconds()), "The CNP interval");
-        findings.out_of_reach(format!("an interval below {spacing}, as the host can space marks no closer"));
+        checks.plot(plot);
+        checks.check(INTERVAL, found, Limits::at_most(spacing.seconds()), "The CNP interval");
+        checks.out_of_reach(format!("an interval below {spacing}, as the host can space marks no closer"));
         return Ok("Marks drew CNPs as fast as they came.".into());
     }
     let margin = set * setup.value(keys::CNP_TOLERANCE)?;
     let plot = plot.level(Style::Expected, "cnp.interval", set);
-    findings.plot(
+    checks.plot(
         [-margin, margin]
             .iter()
             .fold(plot, |plot, side| plot.level(Style::Limit, "limits of the interval", set + side)),
     );
-    findings.check(INTERVAL, found, Limits::around(set, margin), "The CNP interval");
+    checks.check(INTERVAL, found, Limits::around(set, margin), "The CNP interval");
     Ok(format!("CNPs are at least {shown} apart."))
 }
 

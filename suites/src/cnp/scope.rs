@@ -68,10 +68,10 @@ pub(super) const PACING_SCOPE: Case = Case {
         }
         Ok(())
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let mut separate = Vec::new();
         for trial in exactly::<3>(trials)? {
-            findings.plot(Plot { title: format!("Marks on {}", trial.plan.label), ..timeline(setup, trial) });
+            checks.plot(Plot { title: format!("Marks on {}", trial.plan.label), ..timeline(setup, trial) });
             let cnps = || trial.packets(&setup.receiver, false).filter(|(_, packet)| packet.is_cnp());
             require_cnps(cnps().count())?;
             separate.push(close_pairs(cnps().map(|(at, _)| at), close(setup)?) >= PROOF);
@@ -86,7 +86,7 @@ pub(super) const PACING_SCOPE: Case = Case {
             _ => "port",
         };
         let set = setup.value(keys::CNP_SCOPE)?;
-        findings.forbid(
+        checks.forbid(
             "wrong_scope",
             (found != set).into(),
             format!("The NIC keeps its CNP interval per {found}; the profile says per {set}."),

@@ -34,19 +34,19 @@ pub(super) const SENT_ON_CE: Case = Case {
     needs: NEEDS,
     extras: Extras::QUICK,
     experiment: |setup, trials| trials.run(&single_marks(setup)?).map(drop),
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(timeline(setup, trial));
+        checks.plot(timeline(setup, trial));
         let unanswered = delays(setup, trial)?.iter().filter(|delay| delay.is_none()).count();
         let times = cnps(setup, trial, 0);
-        findings.report(("cnps_seen", Unit::Count), Interval::exact(times.len() as f64));
+        checks.report(("cnps_seen", Unit::Count), Interval::exact(times.len() as f64));
         if !times.is_empty() {
-            findings.note(format!(
+            checks.note(format!(
                 "CNPs were captured at {} s.",
                 list(times.iter().map(|at| format!("{:.9}", at.seconds())))
             ));
         }
-        findings.forbid(
+        checks.forbid(
             "marks_unanswered",
             unanswered,
             format!("The NIC sent no CNP for {unanswered} of {MARKS} marks."),
@@ -72,13 +72,13 @@ pub(super) const NONE_WITHOUT_CE: Case = Case {
         plan.at(control, Action::Write(Write::next(0, 1, Ecn::Ce)));
         trials.run(&plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(timeline(setup, trial));
+        checks.plot(timeline(setup, trial));
         phantom::require_heard(setup, trial)?;
         let (early, late): (Vec<Time>, Vec<Time>) =
             cnps(setup, trial, 0).into_iter().partition(|&at| at < trial.began(1));
-        findings.forbid(
+        checks.forbid(
             "needless_cnps",
             early.len(),
             format!("The NIC sent {} CNPs without a mark.", early.len()),
@@ -107,13 +107,13 @@ pub(super) const NOT_BLOCKED_BY_PAUSE: Case = Case {
         hold::hold(&mut plan, &setup.receiver, &[setup.value(keys::PRIORITY)?], Time::ZERO, release);
         hold::run(setup, trials, &plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
         let release = trial.began(2);
-        findings.plot(timeline(setup, trial).event(release.seconds(), "release"));
+        checks.plot(timeline(setup, trial).event(release.seconds(), "release"));
         let times = cnps(setup, trial, 0);
         require_cnps(times.len())?;
-        findings.forbid(
+        checks.forbid(
             "cnps_held",
             (times[0] >= release).into(),
             "The CNP left only when the data priority was released.",
@@ -137,16 +137,16 @@ pub(super) const LATENCY: Case = Case {
     needs: &[NIC, CNP, Need::Feature(keys::CNP_LATENCY.name), Need::Phantoms(1)],
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| trials.run(&lone_marks(setup, stats::FEWEST as usize)?).map(drop),
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let ([trial], allowed) = (exactly(trials)?, setup.value(keys::CNP_LATENCY)?.seconds());
         let delays: Vec<f64> = delays(setup, trial)?.into_iter().flatten().map(Time::seconds).collect();
         let plot = Plot::new("From mark to CNP", ("Mark", Unit::Count), ("Time", Unit::Seconds));
         let plot = plot.with(Style::Points, "observed", (1u32..).map(f64::from).zip(delays.iter().copied()));
-        findings.plot(plot.level(Style::Limit, "cnp.latency", allowed));
+        checks.plot(plot.level(Style::Limit, "cnp.latency", allowed));
         require_cnps(delays.len())?;
         let blur = setup.receiver.port.instruments.capture_resolution.seconds() * 2.0;
         let delay = stats::median(delays).unwrap_or(Interval::exact(f64::NAN)).widened(blur);
-        findings.check(
+        checks.check(
             ("cnp_latency", Unit::Seconds),
             delay,
             Limits::at_most(allowed),

@@ -16,7 +16,7 @@ const AS_EXPECTED: Case = Case {
     needs: &[Need::Expectations],
     extras: Extras::QUICK,
     experiment: |_, _| Ok(()),
-    judge: |setup, _, findings| {
+    judge: |setup, _, checks| {
         let changed = setup.expectations.iter().filter(|setting| setting.found != setting.expected);
         let changed: Vec<String> = changed
             .map(|setting| {
@@ -25,7 +25,7 @@ const AS_EXPECTED: Case = Case {
                 format!("{} is {found}, and {expected} is expected.", setting.key)
             })
             .collect();
-        findings.forbid("settings_changed", changed.len(), changed.join(" "));
+        checks.forbid("settings_changed", changed.len(), changed.join(" "));
         let compared = rocecheck_core::text::plural(setup.expectations.len(), "setting");
         Ok(format!("The device reports {compared} as expected."))
     },

@@ -42,14 +42,14 @@ fn has_dcbx(lldp: &Lldp) -> bool {
 }
 
 /// The frames heard, each with the number of its agent.
-fn heard(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<Vec<(usize, Lldp)>, Stop> {
+fn heard(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Result<Vec<(usize, Lldp)>, Stop> {
     let (mut frames, mut waited) = (Vec::new(), Time::ZERO);
     for trial in trials {
         frames.extend(self::frames(setup, trial).map(|(at, lldp)| (waited + at, lldp)));
         waited += trial.plan.duration;
     }
     let longest = trials.iter().map(|trial| trial.plan.duration).max().unwrap_or_default();
-    findings.note(format!(
+    checks.note(format!(
         "An agent that speaks less often than every {longest} may have gone unheard. A greater {} makes the \
          wait longer.",
         keys::LLDP_INTERVAL.name
@@ -58,7 +58,7 @@ fn heard(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<Vec
     let number =
         |lldp: &Lldp| 1 + agents.iter().take_while(|agent| **agent != (&lldp.chassis, &lldp.port)).count();
     let plot = Plot::new("LLDP frames from the device", ("Time", Unit::Seconds), ("Agent", Unit::Count));
-    findings.plot(plot.with(
+    checks.plot(plot.with(
         Style::Points,
         "frames",
         frames.iter().map(|(at, lldp)| (at.seconds(), number(lldp) as f64)),
@@ -119,10 +119,10 @@ pub(super) const ADVERTISES_CONFIG: Case = Case {
     needs: &[DCBX],
     extras: Extras::QUICK.revised(2),
     experiment: listen,
-    judge: |setup, trials, findings| {
-        let mut frames = heard(setup, trials, findings)?;
+    judge: |setup, trials, checks| {
+        let mut frames = heard(setup, trials, checks)?;
         // It shows when the frames came, and not what they say.
-        findings.background.append(&mut findings.plots);
+        checks.background.append(&mut checks.plots);
         frames.retain(|(_, lldp)| has_dcbx(lldp));
         if frames.is_empty() {
             return Err(Stop::Fail("The port sends LLDP without any IEEE DCBX TLV.".into()));
@@ -133,7 +133,7 @@ pub(super) const ADVERTISES_CONFIG: Case = Case {
                 wrong.extend(compare(setup, lldp)?);
             }
         }
-        findings.forbid("mismatches", wrong.len(), format!("The port advertises {}.", list(&wrong)));
+        checks.forbid("mismatches", wrong.len(), format!("The port advertises {}.", list(&wrong)));
         Ok(format!("All {} DCBX frames agree with the profile.", frames.len()))
     },
 };
@@ -147,10 +147,10 @@ pub(super) const SINGLE_PEER: Case = Case {
     needs: &[DCBX],
     extras: Extras::NONE.revised(2),
     experiment: listen,
-    judge: |setup, trials, findings| {
-        let frames = heard(setup, trials, findings)?;
+    judge: |setup, trials, checks| {
+        let frames = heard(setup, trials, checks)?;
         let agents = Interval::exact(frames.iter().map(|frame| frame.0).max().unwrap_or(0) as f64);
-        findings.check(
+        checks.check(
             ("agents", Unit::Count),
             agents,
             Limits::between(1.0, 1.0),

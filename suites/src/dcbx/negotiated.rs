@@ -3,7 +3,7 @@
 use rocecheck_frames::lldp::{Lldp, PfcTlv};
 
 use super::DCBX;
-use crate::kit::probe::{self, Script, Silence};
+use crate::kit::probe::{self, ArrivalGap, Script};
 use crate::kit::*;
 
 /// How long a port is given to act on an LLDP frame.
@@ -35,17 +35,17 @@ fn contradict(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
 }
 
 /// Whether the port's own lossless priority paused, and whether the one that the peer asked for did.
-fn paused(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<(bool, bool), Stop> {
+fn paused(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Result<(bool, bool), Stop> {
     let [trial] = exactly(trials)?;
-    findings.plot(probe::plot(trial, &["its own lossless priority", "the peer's"], &["pause of both"]));
+    checks.plot(probe::plot(trial, &["its own lossless priority", "the peer's"], &["pause of both"]));
     let [own, peers] =
-        [0, 1].map(|flow| Silence::after(setup, trial, flow, 0).map(|silence| silence.is_pause()));
+        [0, 1].map(|flow| ArrivalGap::after(setup, trial, flow, 0).map(|silence| silence.is_pause()));
     Ok((own?, peers?))
 }
 
 /// Whether the port took the peer's priority in place of its own. Exactly one of the two must pause.
-fn adopted(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<bool, Stop> {
-    let (own, peers) = paused(setup, trials, findings)?;
+fn adopted(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Result<bool, Stop> {
+    let (own, peers) = paused(setup, trials, checks)?;
     require(
         own != peers,
         "Both priorities paused, or neither, so the outcome is unclear. See the pfc suite.",
@@ -62,9 +62,9 @@ pub(super) const WILLING_ADOPTS: Case = Case {
     needs: &[DCBX, PFC, Need::Flag(keys::WILLING, true)],
     extras: Extras::NONE.revised(2),
     experiment: contradict,
-    judge: |setup, trials, findings| {
-        let kept = !adopted(setup, trials, findings)?;
-        findings.forbid("own_setting_kept", kept.into(), "The willing port kept its own priorities.");
+    judge: |setup, trials, checks| {
+        let kept = !adopted(setup, trials, checks)?;
+        checks.forbid("own_setting_kept", kept.into(), "The willing port kept its own priorities.");
         Ok("The port paused its peer's priority in place of its own.".into())
     },
 };
@@ -78,9 +78,9 @@ pub(super) const UNWILLING_KEEPS: Case = Case {
     needs: &[DCBX, PFC, Need::Flag(keys::WILLING, false)],
     extras: Extras::NONE.revised(2),
     experiment: contradict,
-    judge: |setup, trials, findings| {
-        let adopted = adopted(setup, trials, findings)?;
-        findings.forbid(
+    judge: |setup, trials, checks| {
+        let adopted = adopted(setup, trials, checks)?;
+        checks.forbid(
             "peer_setting_adopted",
             adopted.into(),
             "The unwilling port adopted its peer's priorities.",
@@ -99,13 +99,13 @@ pub(super) const PFC_WITHOUT_LLDP: Case = Case {
     needs: &[PFC],
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| negotiate(setup, trials, &Lldp::of(setup.receiver.port.mac, 0)),
-    judge: |setup, trials, findings| {
-        let (own, _) = paused(setup, trials, findings)?;
+    judge: |setup, trials, checks| {
+        let (own, _) = paused(setup, trials, checks)?;
         let failure = "With no LLDP peer, the lossless priority did not pause.";
         if !own && !setup.pfc_is_proven() {
             return Err(setup.no_effect(failure));
         }
-        findings.forbid("pauses_ignored", (!own).into(), failure);
+        checks.forbid("pauses_ignored", (!own).into(), failure);
         Ok("With no LLDP peer, the lossless priority paused.".into())
     },
 };

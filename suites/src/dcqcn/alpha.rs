@@ -7,7 +7,7 @@ use crate::kit::*;
 
 /// The rest aims at this α: far from 1, where a stuck one stays, and from 0.
 const AIM: f64 = 0.4;
-/// The rests differ by this share of a stair, so that an increase cannot hide the cut in all of them.
+/// The rests differ by this share of a rate step, so that an increase cannot hide the cut in all of them.
 const SHIFTS: [f64; 3] = [0.0, 0.3, 0.6];
 
 pub(super) const ALPHA_DECAYS: Case = Case {
@@ -39,7 +39,7 @@ fn alpha(setup: &Setup, rest: Time) -> Result<f64, Stop> {
     Ok((1.0 - setup.value(keys::GAIN)?).powf((rest / setup.value(keys::ALPHA_TIMER)?).max(0.0)))
 }
 
-/// The messages on each side of a cut whose rates are compared. Both runs fit into a stair of `dip`.
+/// The messages on each side of a cut whose rates are compared. Both runs fit into a rate step of `dip`.
 fn run_length(setup: &Setup, dip: &Dip) -> u32 {
     let wanted = (dip::shortest_window(setup) * 3).min(dip.lasts.scaled(dip.share.value / 3.0));
     ((wanted / bulk::message_time(setup)) as u32).max(2)
@@ -103,13 +103,13 @@ fn fall(setup: &Setup, trial: &Trial, dip: &Dip, sent: Time) -> Option<(Interval
     falls.min_by(|a, b| a.0.value.total_cmp(&b.0.value))
 }
 
-fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
+fn judge(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Ending {
     let (setup, [single, rested @ ..]) = (&finer(setup), exactly::<4>(trials)?);
     let (dip, law) = (
         Dip::of(setup, single)?,
         Law::named(setup).ok_or_else(|| Stop::Error("The profile gives no law.".into()))?,
     );
-    findings.background(rate_plot(setup, &rested[0]));
+    checks.background(rate_plot(setup, &rested[0]));
     for trial in rested {
         let first = fall(setup, trial, &dip, trial.began(0));
         first.map_or(Ok(()), |(share, _)| require_fresh(setup, &dip, share))?;
@@ -135,23 +135,23 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
     let (deep, gentle) = (deep?, gentle?);
     let limits = Limits::between(deep - law.tolerance, (gentle / dip.load.min(1.0)).min(1.0) + law.tolerance);
     let shares = rested.iter().filter_map(falls).map(|(share, _)| share.value);
-    findings.plot(Plot::of_each(
+    checks.plot(Plot::of_each(
         "The cut after the rest",
         "Trial",
         ("Share of the rate left", Unit::Ratio),
         shares,
     ));
-    findings.draw_limits("limits", limits, 1.0);
-    findings.check(
+    checks.draw_limits("limits", limits, 1.0);
+    checks.check(
         ("cut_after_rest", Unit::Ratio),
         second,
         limits,
         "The share of the rate left by a CNP after the rest",
     );
     if (1.0 - least) / dip.load.min(1.0) + 2.0 * second.uncertainty >= deep - law.tolerance {
-        findings.out_of_reach("an α that does not decay, as the cuts are too small beside the tolerance");
+        checks.out_of_reach("an α that does not decay, as the cuts are too small beside the tolerance");
     } else if limits.max >= Some(1.0) {
-        findings.out_of_reach("an α that decays too fast, as the second cut is within the tolerance of none");
+        checks.out_of_reach("an α that decays too fast, as the second cut is within the tolerance of none");
     }
     Ok(format!(
         "The first CNP left {:.0}% of the rate, and one {rest} later left {:.0}%.",

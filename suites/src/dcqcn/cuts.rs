@@ -51,12 +51,12 @@ fn first_cut(setup: &Setup, trials: &[Trial]) -> Result<Dip, Stop> {
     })
 }
 
-fn judge_reduction(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
+fn judge_reduction(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Ending {
     let setup = &finer(setup);
     let (dip, before) = (first_cut(setup, trials)?, baseline(setup, &trials[0], 0)?.value);
     let law = Law::of(setup).map(|law| (law.first_cut, law.limits(dip.load, law.first_cut, law.first_cut)));
     let stretch = |share: f64| [dip.began, dip.began + dip.lasts].map(|at| (at.seconds(), before * share));
-    findings.plot(law.iter().fold(rate_plot(setup, &trials[0]), |plot, &(set, limits)| {
+    checks.plot(law.iter().fold(rate_plot(setup, &trials[0]), |plot, &(set, limits)| {
         let plot = plot.with(Style::Expected, "dcqcn.first_cut", stretch(set));
         limits
             .min
@@ -65,22 +65,22 @@ fn judge_reduction(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> 
             .fold(plot, |plot, limit| plot.with(Style::Limit, "tolerance", stretch(limit)))
     }));
     let slowed = match labelled(trials, TRAIN).next() {
-        Some(_) => judge_train(setup, trials, findings)
-            .inspect_err(|_| findings.report(FIRST_CUT, dip.share))
+        Some(_) => judge_train(setup, trials, checks)
+            .inspect_err(|_| checks.report(FIRST_CUT, dip.share))
             .map(Some)?,
         None => None,
     };
     let hidden = law.is_some_and(|(_, limits)| limits.max >= Some(UNCHANGED)) && !dip.is_clear();
     match law {
         Some((_, limits)) if dip.lasts > Time::ZERO && !hidden => {
-            findings.check(FIRST_CUT, dip.share, limits, "The share of the rate left after one CNP");
+            checks.check(FIRST_CUT, dip.share, limits, "The share of the rate left after one CNP");
             if dip.load < UNCHANGED && limits.max >= Some(1.0) {
-                findings.out_of_reach("a cut that is too small, as the host is slower than its link");
+                checks.out_of_reach("a cut that is too small, as the host is slower than its link");
             }
         }
         _ => {
-            findings.report(FIRST_CUT, dip.share);
-            findings.out_of_reach(match law {
+            checks.report(FIRST_CUT, dip.share);
+            checks.out_of_reach(match law {
                 None => "the size of a cut, as the profile gives no law for a fresh QP".into(),
                 Some(_) if dip.lasts == Time::ZERO => format!("the size of a cut, as {TOO_BRIEF}"),
                 Some(_) => "the size of a cut, as the host is slower than the rate that it leaves".into(),
@@ -118,7 +118,7 @@ fn between_cuts(setup: &Setup, law: &Law) -> Option<Time> {
     let period = setup.profile.get(keys::MONITOR_PERIOD)?;
     let apart = if period > Time::ZERO { period.scaled(1.1) + setup.latency() } else { Time::ZERO };
     let every = apart + setup.receiver.port.instruments.least_frame_gap * 2;
-    (law.counter.is_some() && every + period + setup.latency() <= law.first_stair().scaled(0.8))
+    (law.counter.is_some() && every + period + setup.latency() <= law.first_rate_step().scaled(0.8))
         .then_some(every)
 }
 
@@ -128,11 +128,11 @@ fn floor(setup: &Setup, law: &Law) -> Option<(f64, Time, Time)> {
         .profile
         .get(keys::MIN_RATE)
         .filter(|_| setup.profile.get(keys::DCQCN_LAW).as_deref() == Some("paper"))?;
-    let every = (law.first_stair().min(setup.profile.get(keys::ALPHA_TIMER).unwrap_or(law.timer)) / 2)
+    let every = (law.first_rate_step().min(setup.profile.get(keys::ALPHA_TIMER).unwrap_or(law.timer)) / 2)
         .max(train_gap(setup) / 2);
     // Between cuts that a monitor period keeps apart, α may decay to less than half.
     let cuts = (rate / setup.sender.speed.0 as f64).ln() / (1.0 - 0.35 * law.depth().0.max(0.02)).ln();
-    (every + monitor(setup) < law.first_stair())
+    (every + monitor(setup) < law.first_rate_step())
         .then(|| (rate, every, (every + monitor(setup)).scaled(cuts.max(4.0)) + setup.latency()))
 }
 
@@ -155,7 +155,7 @@ fn repeated_cuts(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
     Ok(())
 }
 
-fn judge_repeated(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
+fn judge_repeated(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Ending {
     let (setup, law) = (&finer(setup), Law::of(setup));
     let mut dip = first_cut(setup, trials)?;
     let mut summary = "Each CNP cut the rate again".to_owned();
@@ -163,7 +163,7 @@ fn judge_repeated(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> E
         Plot::new("Each further cut", ("CNP", Unit::Count), ("Share of the rate left", Unit::Ratio));
     for ((trial, number), law) in labelled(trials, FEW).zip(2..).zip(law.iter().cycle()) {
         if number == CUTS {
-            findings.background(rate_plot(setup, trial));
+            checks.background(rate_plot(setup, trial));
         }
         // α decays from the first cut on, for as long as the CNPs take.
         let elapsed = trial.plan.steps[0].every * (number - 1) + monitor(setup) + setup.latency();
@@ -176,7 +176,7 @@ fn judge_repeated(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> E
             (1.0 - alpha * least + 2.0 * law.tolerance).min(1.0 - alpha * least / 3.0),
         );
         let (name, what) = (format!("cut_{number}"), format!("The share of the rate left by CNP {number}"));
-        findings.check((&name, Unit::Ratio), next.share.over(dip.share), limits, &what);
+        checks.check((&name, Unit::Ratio), next.share.over(dip.share), limits, &what);
         let x = f64::from(number);
         cuts = cuts.with(Style::Points, "observed", [(x, next.share.over(dip.share).value)]);
         for limit in limits.min.into_iter().chain(limits.max) {
@@ -184,11 +184,11 @@ fn judge_repeated(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> E
         }
         dip = next;
     }
-    findings.plots.extend((!cuts.series.is_empty()).then_some(cuts));
+    checks.plots.extend((!cuts.series.is_empty()).then_some(cuts));
     if labelled(trials, TRAIN).next().is_some() {
-        let mut scratch = Findings::default();
+        let mut scratch = Checks::default();
         let under = judge_train(setup, trials, &mut scratch);
-        findings.plots.append(&mut scratch.plots);
+        checks.plots.append(&mut scratch.plots);
         let doubt = "CNPs did not lower the rate at all. See dcqcn::rate_reduction.";
         let under = under.map_err(|_| Stop::Inconclusive(doubt.into()))?;
         let (first, next_cut) = (
@@ -202,7 +202,8 @@ fn judge_repeated(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> E
         let further = under.over(first);
         // Under the paper's law each cut lowers the target too, so one increase between cuts undoes only half of one.
         let outpaces = |law: Law| {
-            let second = law.stairs(law.first_cut, 1.0).nth(1).map_or(Time::ZERO, |stair| stair.to);
+            let second =
+                law.rate_steps(law.first_cut, 1.0).nth(1).map_or(Time::ZERO, |rate_step| rate_step.to);
             law.counter.is_some() && law.depth().0 >= 0.15 && second >= next_cut.scaled(1.1)
         };
         let is_paper = setup.profile.get(keys::DCQCN_LAW).as_deref() == Some("paper");
@@ -213,7 +214,7 @@ fn judge_repeated(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> E
              timer or byte counter, and dcqcn.monitor_period in the profile, would show them.",
         )?;
         let what = "The share of the rate left by CNP 2 and those after it";
-        findings.check(("further_cuts", Unit::Ratio), further, Limits::at_most(LOWER), what);
+        checks.check(("further_cuts", Unit::Ratio), further, Limits::at_most(LOWER), what);
         summary = format!(
             "One CNP left {:.0}% of the rate, and a train {:.0}%",
             first.value * 100.0,
@@ -223,11 +224,11 @@ fn judge_repeated(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> E
     if let Some((trial, (rate, _, reached))) =
         labelled(trials, FLOOR).next().zip(law.and_then(|law| floor(setup, &law)))
     {
-        findings.plot(rate_plot(setup, trial).level(Style::Expected, "dcqcn.min_rate", rate));
+        checks.plot(rate_plot(setup, trial).level(Style::Expected, "dcqcn.min_rate", rate));
         let times = &trial.evidence.steps[0];
         let found =
             bulk::rate(setup, trial, 0, trial.began(0) + reached, times.last().copied().unwrap_or_default());
-        findings.check(
+        checks.check(
             ("floor", Unit::BitsPerSecond),
             found,
             Limits::around(rate, rate / 4.0),

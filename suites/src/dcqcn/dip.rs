@@ -26,13 +26,14 @@ fn window_for(setup: &Setup, share: f64) -> Time {
         .max(bulk::message_time(setup) * 3)
 }
 
-/// Most of the first stair, where timestamps are too coarse for half of it and that much still tells the cut.
+/// Most of the first rate step, where timestamps are too coarse for half of it and that much still tells the cut.
 fn coarse_window(setup: &Setup) -> Option<Time> {
-    let stair = Law::of(setup).filter(|law| law.counter.is_some())?.first_stair();
+    let rate_step = Law::of(setup).filter(|law| law.counter.is_some())?.first_rate_step();
     let (message, resolution) =
         (bulk::message_time(setup), setup.receiver.port.instruments.completion_resolution);
-    let is_coarse = resolution * 4 > message && stair / 2 < window_for(setup, 1.0 / 3.0);
-    Some(stair.scaled(0.8)).filter(|&window| is_coarse && window >= window_for(setup, 1.6).max(message * 12))
+    let is_coarse = resolution * 4 > message && rate_step / 2 < window_for(setup, 1.0 / 3.0);
+    Some(rate_step.scaled(0.8))
+        .filter(|&window| is_coarse && window >= window_for(setup, 1.6).max(message * 12))
 }
 
 /// The shortest stretch that is used.
@@ -40,11 +41,11 @@ pub(super) fn shortest_window(setup: &Setup) -> Time {
     coarse_window(setup).unwrap_or_else(|| window_for(setup, 1.0 / 3.0))
 }
 
-/// The longest stretch that is used, which as a rule fits into half of the first stair.
+/// The longest stretch that is used, which as a rule fits into half of the first rate step.
 pub(super) fn longest_window(setup: &Setup) -> Time {
     let enough = (bulk::message_time(setup) * 96).max(Time::us(60)).max(monitor(setup).scaled(1.3));
     coarse_window(setup).unwrap_or_else(|| match Law::of(setup) {
-        Some(law) => (law.first_stair() / 2).min(enough),
+        Some(law) => (law.first_rate_step() / 2).min(enough),
         None => enough.max(rate_timer(setup) / 2),
     })
 }
@@ -172,8 +173,9 @@ pub(super) fn may_be_brief(setup: &Setup, trial: &Trial) -> Result<bool, Stop> {
     };
     let (before, after) = (slowest(warm(setup), trial.began(0)), slowest(trial.began(0), Time::NEVER));
     let dips = before.zip(after).is_some_and(|(before, after)| after.value > before.high());
-    let lasting = Law::of(setup)
-        .is_some_and(|law| law.counter.is_some() && law.first_stair() > monitor(setup) + train_gap(setup));
+    let lasting = Law::of(setup).is_some_and(|law| {
+        law.counter.is_some() && law.first_rate_step() > monitor(setup) + train_gap(setup)
+    });
     Ok(dips || (baseline(setup, trial, 0)?.value < 0.9 * setup.sender.speed.0 as f64 && !lasting))
 }
 

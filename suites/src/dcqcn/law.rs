@@ -7,7 +7,7 @@ use crate::kit::*;
 
 /// A stretch of constant rate, in time since the CNP took effect.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Stair {
+pub(super) struct RateStep {
     pub from: Time,
     pub to: Time,
     /// The rate, as a share of the line's.
@@ -20,7 +20,7 @@ pub(super) struct Law {
     /// The target after the first CNP, as a share of the line's rate; `None` if it is unknown.
     pub target: Option<f64>,
     pub timer: Time,
-    /// How long the byte counter lasts at the line's rate; `None` if it is unknown.
+    /// How long the byte counter lasts at line rate; `None` if it is unknown.
     pub counter: Option<Time>,
     pub tolerance: f64,
 }
@@ -56,12 +56,12 @@ impl Law {
     }
 
     /// The rate's steps after a cut to `share`, towards `target`. An unknown byte counter adds none.
-    pub(super) fn stairs(&self, mut share: f64, target: f64) -> impl Iterator<Item = Stair> + use<> {
+    pub(super) fn rate_steps(&self, mut share: f64, target: f64) -> impl Iterator<Item = RateStep> + use<> {
         let (timer, counter) = (self.timer, self.counter.unwrap_or(Time::NEVER));
         let (mut from, mut timer_due, mut counter_left) = (Time::ZERO, timer, counter);
         std::iter::repeat_with(move || {
             let to = timer_due.min(from + counter_left.scaled(share.max(0.01).recip()));
-            let stair = Stair { from, to, share };
+            let rate_step = RateStep { from, to, share };
             if to == timer_due {
                 timer_due += timer;
                 counter_left = counter_left - (to - from).scaled(share);
@@ -69,13 +69,13 @@ impl Law {
                 counter_left = counter;
             }
             (from, share) = (to, f64::midpoint(share, target));
-            stair
+            rate_step
         })
     }
 
     /// The longest that the rate stays as one CNP left it.
-    pub(super) fn first_stair(&self) -> Time {
-        self.stairs(self.first_cut, 1.0).next().map_or(self.timer, |stair| stair.to)
+    pub(super) fn first_rate_step(&self) -> Time {
+        self.rate_steps(self.first_cut, 1.0).next().map_or(self.timer, |rate_step| rate_step.to)
     }
 
     /// The limits for a rate, as a share of a baseline that is `load` of the line's rate. The NIC of a
@@ -90,10 +90,10 @@ impl Law {
 mod tests {
     use super::*;
 
-    /// The counter holds 100 µs at the line's rate: 25 go in the first period, 37.5 in the second,
+    /// The counter holds 100 µs at line rate: 25 go in the first period, 37.5 in the second,
     /// and the other 37.5 take 42.857 µs at seven eighths.
     #[test]
-    fn the_timer_and_the_byte_counter_each_add_a_stair() {
+    fn the_timer_and_the_byte_counter_each_add_a_rate_step() {
         let law = Law {
             first_cut: 0.5,
             target: None,
@@ -101,10 +101,13 @@ mod tests {
             counter: Some(Time::us(100)),
             tolerance: 0.05,
         };
-        let stairs: Vec<(u64, f64)> =
-            law.stairs(0.5, 1.0).take(5).map(|stair| (stair.to.nanos(), stair.share)).collect();
+        let rate_steps: Vec<(u64, f64)> = law
+            .rate_steps(0.5, 1.0)
+            .take(5)
+            .map(|rate_step| (rate_step.to.nanos(), rate_step.share))
+            .collect();
         assert_eq!(
-            stairs,
+            rate_steps,
             [(50_000, 0.5), (100_000, 0.75), (142_857, 0.875), (150_000, 0.9375), (200_000, 0.968_75)]
         );
     }

@@ -7,23 +7,23 @@ mod alpha;
 mod cuts;
 mod dip;
 mod law;
-mod reach;
 mod recovery;
 mod rise;
+mod scope;
 
-use rocecheck_core::lab::Sight;
+use rocecheck_core::lab::CaptureLevel;
 use rocecheck_core::units::BitRate;
 
 use crate::kit::*;
 
 pub(crate) const CASES: &[&Case] = &[
-    &reach::STARTS_AT_LINE_RATE,
+    &scope::STARTS_AT_LINE_RATE,
     &cuts::RATE_REDUCTION,
     &cuts::REPEATED_CUTS,
     &alpha::ALPHA_DECAYS,
     &recovery::RECOVERY,
-    &reach::OTHER_QPS_UNAFFECTED,
-    &reach::UNKNOWN_QP_IGNORED,
+    &scope::OTHER_QPS_UNAFFECTED,
+    &scope::UNKNOWN_QP_IGNORED,
 ];
 
 const DCQCN: Need = Need::Claim(keys::DCQCN);
@@ -50,8 +50,8 @@ fn monitor(setup: &Setup) -> Time {
 
 /// The setup with packets so small that many arrive between two changes of the rate.
 fn finer(setup: &Setup) -> Setup {
-    let per_stair = 48.0 * 0.5 / setup.profile.get(keys::FIRST_CUT).unwrap_or(0.5).clamp(0.1, 0.5);
-    let by_timer = rate_timer(setup).seconds() * setup.sender.speed.0 as f64 / 8.0 / per_stair;
+    let per_rate_step = 48.0 * 0.5 / setup.profile.get(keys::FIRST_CUT).unwrap_or(0.5).clamp(0.1, 0.5);
+    let by_timer = rate_timer(setup).seconds() * setup.sender.speed.0 as f64 / 8.0 / per_rate_step;
     let by_counter = setup
         .profile
         .get(keys::BYTE_COUNTER)
@@ -91,7 +91,9 @@ fn stream(setup: &Setup, label: &str, flows: usize, length: Time) -> Result<Plan
     plan.tolerated_lag = Some(lag);
     // The capture is for the reader of a report. A NIC's sniffer would lose frames of a full link, and void the
     // trial, and a long one would bloat the run.
-    if setup.receiver.port.instruments.sight != Sight::Packets && plan.duration < setup.frame_time() * 5_000 {
+    if setup.receiver.port.instruments.capture_level != CaptureLevel::Roce
+        && plan.duration < setup.frame_time() * 5_000
+    {
         tap(&mut plan, &setup.receiver, HEADERS);
     }
     Ok(plan)
@@ -144,13 +146,13 @@ fn under_train(setup: &Setup, trial: &Trial, flow: usize) -> Result<Interval, St
 }
 
 /// Judges that the train among `trials` slowed flow 0, and gives the share that it left.
-fn judge_train(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<Interval, Stop> {
+fn judge_train(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Result<Interval, Stop> {
     let trial =
         labelled(trials, TRAIN).next().ok_or_else(|| Stop::Error("The case has no train of CNPs.".into()))?;
-    findings.plot(Plot { title: "Rate under a train of CNPs".into(), ..rate_plot(setup, trial) });
+    checks.plot(Plot { title: "Rate under a train of CNPs".into(), ..rate_plot(setup, trial) });
     let (name, share) = (("rate_under_cnps", Unit::Ratio), under_train(setup, trial, 0)?);
     if share.value > UNCHANGED {
-        findings.report(name, share);
+        checks.report(name, share);
         let doubt = "CNPs left the mean rate as it was, but the NIC may have cut it and risen again at once. A longer byte \
                      counter, or a host that fills the link, would settle it.";
         require(!dip::may_be_brief(setup, trial)?, doubt)?;
@@ -158,7 +160,7 @@ fn judge_train(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Resu
             format!("CNPs did not lower the rate: it stayed at {:.0}% of what it was.", share.value * 100.0);
         return Err(setup.no_effect_of_packets(failure));
     }
-    findings.check(name, share, Limits::at_most(UNCHANGED), "The share of the rate left under CNPs");
+    checks.check(name, share, Limits::at_most(UNCHANGED), "The share of the rate left under CNPs");
     Ok(share)
 }
 

@@ -70,20 +70,20 @@ pub(super) fn experiment(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), S
     trials.run(&train(setup, 1, false)?).map(drop)
 }
 
-pub(super) fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
+pub(super) fn judge(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Ending {
     let trial = last(trials)?;
     if !trial.plan.label.starts_with(LABEL) {
-        judge_train(setup, trials, findings)?;
+        judge_train(setup, trials, checks)?;
         let reason =
             "The rate is back before these hosts can see that a CNP lowered it. Lengthen the byte counter.";
         return Err(Stop::Skip(Skip::lab_lacks(reason)));
     }
-    findings.plot(rate_plot(setup, trial));
+    checks.plot(rate_plot(setup, trial));
     let ((dip, late), quiet) = (read(setup, trial)?, trial.plan.duration - trial.plan.flows[0].load.every);
     let (name, [from, to]) =
         (("rate_after_quiet", Unit::Ratio), [dip, late].map(|share| share.value * 100.0));
     if late.high() < halfway(dip) {
-        findings.report(name, late);
+        checks.report(name, late);
         let stood =
             format!("The rate was {from:.1}% after the CNPs, and {to:.1}% after {quiet} of the recovery.");
         return Err(match late.low() <= dip.high() {
@@ -93,13 +93,14 @@ pub(super) fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) ->
             )),
         });
     }
-    findings.check(
+    checks.check(
         name,
         late,
         Limits::at_least(halfway(dip)),
         "The share of the rate at the end of the recovery",
     );
-    findings
-        .out_of_reach("the steps of the recovery, which need a known law and stairs that the hosts can time");
+    checks.out_of_reach(
+        "the steps of the recovery, which need a known law and rate steps that the hosts can time",
+    );
     Ok(format!("The rate rose from {from:.0}% to {to:.0}% within {quiet}."))
 }

@@ -69,7 +69,6 @@ pub(super) fn measure(
 struct Bursts {
     len: usize,
     packets: f64,
-    /// The marks in each.
     marks: Interval,
     /// The share marked at the deep end.
     deep: f64,

@@ -121,9 +121,9 @@ fn around(set: f64, margin: f64) -> Limits {
     Limits { min: Some(set - margin).filter(|min| *min > 0.0), max: Some(set + margin) }
 }
 
-fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
+fn judge(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Ending {
     let (samples, set, [kmin_margin, kmax_margin]) =
-        (Samples::judged(setup, trials, findings)?, configured(setup)?, margins(setup)?);
+        (Samples::judged(setup, trials, checks)?, configured(setup)?, margins(setup)?);
     let (marks, found) = fit(&samples, set)?;
     let deepest = samples.truly(Interval::exact(samples.deepest()));
     let whole = found.reached || deepest.low() > set.kmax + kmax_margin;
@@ -146,7 +146,7 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
     let shown = |depth: f64| Unit::Bytes.format(depth);
 
     let Some(first_mark) = samples.levels.iter().position(|level| level.marked > 0) else {
-        findings.plot(plot);
+        checks.plot(plot);
         let due: f64 = samples
             .levels
             .iter()
@@ -164,7 +164,7 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
         )));
     };
     let best = Curve { kmin: found.kmin.value, kmax: found.kmax.value, pmax: found.pmax.value, ..set };
-    findings.plot(plot.with(Style::Line, "fitted", line(best, &samples)));
+    checks.plot(plot.with(Style::Line, "fitted", line(best, &samples)));
 
     // The marks are by stated depth, so the limits give way by all that is unsure about it.
     let stated = |curve: Curve, side: f64| {
@@ -189,15 +189,14 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
         } else {
             Interval::between(kmax.low(), kmax.high().max(samples.deepest()))
         };
-        findings.check(
+        checks.check(
             FOUND[1],
             samples.truly(kmax),
             around(set.kmax, kmax_margin),
             if found.reached { "Kmax" } else { "Kmax, at the least," },
         );
     } else {
-        findings
-            .out_of_reach(format!("Kmax, as the queue could be built only up to {}", shown(deepest.value)));
+        checks.out_of_reach(format!("Kmax, as the queue could be built only up to {}", shown(deepest.value)));
     }
     let summary = if is_step(setup, set) {
         // Its ramp is too short for a first mark to say more than that Kmin lies below.
@@ -209,14 +208,14 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
         } else {
             least.kmax
         });
-        findings.check(FOUND[0], samples.truly(Interval::between(before, start)), limits, "Kmin");
+        checks.check(FOUND[0], samples.truly(Interval::between(before, start)), limits, "Kmin");
         require(whole, too_shallow(setup, samples.levels.len() as u32, "Kmax"))?;
         format!("Marking jumps to every packet at {}.", shown(best.kmax))
     } else {
-        findings.check(FOUND[0], samples.truly(found.kmin), around(set.kmin, kmin_margin), "Kmin");
+        checks.check(FOUND[0], samples.truly(found.kmin), around(set.kmin, kmin_margin), "Kmin");
         let (limits, chance) = (Limits::between(least.pmax, most.pmax), best.pmax * 100.0);
         if whole {
-            findings.check(FOUND[2], found.pmax, limits, "Pmax");
+            checks.check(FOUND[2], found.pmax, limits, "Pmax");
             format!(
                 "Marking starts at {}, and reaches {chance:.1}% at {}.",
                 shown(best.kmin),
@@ -224,7 +223,7 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
             )
         } else {
             let unsure = samples.truly(Interval::exact(best.kmin)).uncertainty / (set.kmax - best.kmin).abs();
-            findings.check(
+            checks.check(
                 FOUND[2],
                 found.pmax.times(samples.scale.widened(unsure)),
                 limits,
@@ -236,7 +235,7 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
             )
         }
     };
-    findings.forbid(
+    checks.forbid(
         "curve_outside_limits",
         (!explained).into(),
         "No curve inside the limits explains the marks.",

@@ -83,18 +83,18 @@ impl Samples {
     }
 
     /// The same for a judge, with notes on what was seen.
-    pub(super) fn judged(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<Self, Stop> {
+    pub(super) fn judged(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Result<Self, Stop> {
         let (samples, cells) = (Self::read(setup, trials)?, Cells::read(setup, trials));
         let (packets, marked) = samples.tally(|_| true);
-        findings.report(("marks_seen", Unit::Count), Interval::exact(marked as f64));
-        findings.note(format!("{marked} of {packets} packets arrived marked."));
-        cells.datagram_room(setup, findings);
+        checks.report(("marks_seen", Unit::Count), Interval::exact(marked as f64));
+        checks.note(format!("{marked} of {packets} packets arrived marked."));
+        cells.datagram_room(setup, checks);
         if setup.can_hold() {
-            findings.note("The senders' completions, and their captures where they show PFC, prove that none was paused.");
+            checks.note("The senders' completions, and their captures where they show PFC, prove that none was paused.");
             let lag = averaging::read(setup, trials, &cells)?;
             if lag.high() > 0.0 {
                 let lag = Unit::Count.format_with_uncertainty(lag.value, lag.uncertainty);
-                findings.note(format!("The depth that marks follow is taken to lag by {lag} packets."));
+                checks.note(format!("The depth that marks follow is taken to lag by {lag} packets."));
             }
             require(
                 !samples.at_dequeue || lag.low() <= 0.0,
@@ -102,7 +102,7 @@ impl Samples {
             )?;
         }
         if samples.at_dequeue {
-            findings
+            checks
                 .note("The first packets of a burst were marked most, so the switch marks as packets leave.");
         }
         Ok(samples)

@@ -83,11 +83,11 @@ fn marked(trial: &Trial) -> usize {
 }
 
 /// Plots the control and the packets on trial, and gives the marks of each. The control must have enough.
-fn compare(trials: &[Trial], findings: &mut Findings, names: [&str; 2]) -> Result<[usize; 2], Stop> {
+fn compare(trials: &[Trial], checks: &mut Checks, names: [&str; 2]) -> Result<[usize; 2], Stop> {
     let pair = [CONTROL, ON_TRIAL].map(|label| labelled(trials, label).flat_map(marks).collect::<Vec<_>>());
     let plot =
         Plot::new("Marks in the bursts", ("Datagrams received", Unit::Count), ("Marked so far", Unit::Count));
-    findings.plot(pair.iter().zip(names).fold(plot, |plot, (marks, name)| {
+    checks.plot(pair.iter().zip(names).fold(plot, |plot, (marks, name)| {
         let sums = marks
             .iter()
             .scan(0.0, |sum, &marked| Some(*sum + f64::from(marked)).inspect(|next| *sum = *next));
@@ -114,11 +114,11 @@ pub(super) const NOT_ECT_UNMARKED: Case = Case {
     needs: NEEDS,
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| with_control(setup, trials, Ecn::NotEct, 3.0 * SURE),
-    judge: |_, trials, findings| {
-        let [control, marked] = compare(trials, findings, ["ECT(0)", "Not-ECT"])?;
+    judge: |_, trials, checks| {
+        let [control, marked] = compare(trials, checks, ["ECT(0)", "Not-ECT"])?;
         let lost: usize =
             labelled(trials, ON_TRIAL).filter_map(|trial| Some(trial.sent_and_lost().ok()?.1)).sum();
-        findings.forbid("not_ect_marked", marked, format!("The switch marked {marked} Not-ECT packets."));
+        checks.forbid("not_ect_marked", marked, format!("The switch marked {marked} Not-ECT packets."));
         Ok(format!(
             "{control} ECT(0) datagrams were marked and no Not-ECT one; {lost} of those were dropped."
         ))
@@ -135,11 +135,11 @@ pub(super) const ECT1_MARKED: Case = Case {
     needs: NEEDS,
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| with_control(setup, trials, Ecn::Ect1, COMPARABLE),
-    judge: |_, trials, findings| {
-        let [control, marked] = compare(trials, findings, ["ECT(0)", "ECT(1)"])?;
+    judge: |_, trials, checks| {
+        let [control, marked] = compare(trials, checks, ["ECT(0)", "ECT(1)"])?;
         let (least, most) = stats::chance(marked, marked + control);
         let ratio = Interval::between(least / (1.0 - least), most / (1.0 - most));
-        findings.check(
+        checks.check(
             ("ect1_share", Unit::Ratio),
             ratio,
             Limits::at_least(0.5),
@@ -199,9 +199,9 @@ pub(super) const OTHER_QUEUES_UNMARKED: Case = Case {
         let (queue, rounds) = deep_queue(setup, trials, 3.0 * SURE)?;
         send(setup, trials, &queue, (CONTROL, Ecn::Ect0), rounds)
     },
-    judge: |setup, trials, findings| {
-        let [control, marked] = compare(trials, findings, ["lossless queue", "lossy queue"])?;
-        findings.forbid(
+    judge: |setup, trials, checks| {
+        let [control, marked] = compare(trials, checks, ["lossless queue", "lossy queue"])?;
+        checks.forbid(
             "lossy_marked",
             marked,
             format!("The switch marked {marked} packets in the lossy queue."),
@@ -247,7 +247,7 @@ pub(super) const COUNTERS_MATCH: Case = Case {
         }
         Ok(())
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial, marked_before] = exactly(&trials[trials.len().saturating_sub(2)..])?;
         let (_, lost) = trial.sent_and_lost()?;
         require(lost == 0, "Datagrams were lost, perhaps with their marks. See buffer::incast_lossless.")?;
@@ -256,11 +256,11 @@ pub(super) const COUNTERS_MATCH: Case = Case {
             settled,
             "The switch went on marking in an empty queue, so it may have chosen the CE datagrams too. See ecn::none_below_kmin.",
         )?;
-        counter_plot(setup, trial, findings, &[("marks_counted", Metric::Marked, marked(trial))])?;
+        counter_plot(setup, trial, checks, &[("marks_counted", Metric::Marked, marked(trial))])?;
         let again = marked_before.counted(setup, Metric::Marked)?;
-        findings.report(("ce_counted_again", Unit::Count), Interval::exact(again as f64));
+        checks.report(("ce_counted_again", Unit::Count), Interval::exact(again as f64));
         if again > 0 {
-            findings.note(format!("In a deep queue the switch also counted {again} packets that were CE already. Its counter is \
+            checks.note(format!("In a deep queue the switch also counted {again} packets that were CE already. Its counter is \
                  of packets chosen for a mark, as OpenConfig's ecn-selected-pkts is, and overstates the marks that begin here."));
         }
         require(

@@ -74,14 +74,14 @@ pub(super) const NONE_BELOW_KMIN: Case = Case {
         within_reach(due >= SURE, too_shallow(setup, deep.packets(), "Kmin"))?;
         deep.build(setup, trials, (CONTROL, Ecn::Ect0), rounds)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let (samples, kmin) = (Samples::read(setup, trials)?, setup.value(keys::KMIN)?);
-        findings.plot(samples.plot().event(kmin, "Kmin"));
+        checks.plot(samples.plot().event(kmin, "Kmin"));
         // A burst is too short to get beyond the limit, in whatever way the switch marks. A standing queue may.
         let limit = below_kmin(setup)?;
         let (packets, marked) = samples.tally(|depth| setup.can_hold() || depth.high() <= limit);
-        findings.report(("marks_seen", Unit::Count), Interval::exact(marked as f64));
-        findings.forbid(
+        checks.report(("marks_seen", Unit::Count), Interval::exact(marked as f64));
+        checks.forbid(
             "marked_below_kmin",
             marked,
             format!("{marked} of {packets} packets were marked below Kmin."),
@@ -101,7 +101,7 @@ pub(super) const NONE_BELOW_KMIN: Case = Case {
         if samples.levels.iter().map(|level| f64::from(level.packets) * early.share(level.depth)).sum::<f64>()
             < SURE / 3.0
         {
-            findings.out_of_reach(
+            checks.out_of_reach(
                 "a ramp that starts too low, as this one is so flat that it would hardly mark there",
             );
         }
@@ -133,14 +133,14 @@ pub(super) const ALL_ABOVE_KMAX: Case = Case {
         let wanted = (Time::ms(10) / setup.frame_time()).clamp(100.0, 1_000.0) as usize;
         queue.build(setup, trials, SAMPLE, ((2 * wanted / above) as u32).min(MOST / queue.packets()))
     },
-    judge: |setup, trials, findings| {
-        let (samples, kmax) = (Samples::judged(setup, trials, findings)?, setup.value(keys::KMAX)?);
-        findings.plot(samples.plot().event(kmax, "Kmax"));
+    judge: |setup, trials, checks| {
+        let (samples, kmax) = (Samples::judged(setup, trials, checks)?, setup.value(keys::KMAX)?);
+        checks.plot(samples.plot().event(kmax, "Kmax"));
         let limit = kmax + margins(setup)?[1];
         let (packets, marked) = samples.tally(|depth| depth.low() > limit);
         require(packets > 0, "No packet met a queue that was surely above Kmax. Use a faster sender.")?;
         let spared = packets - marked;
-        findings.forbid(
+        checks.forbid(
             "unmarked_above_kmax",
             spared,
             format!("{spared} of {packets} packets were not marked above Kmax."),
@@ -148,7 +148,7 @@ pub(super) const ALL_ABOVE_KMAX: Case = Case {
         if stats::chance(packets, packets).0 < configured(setup)?.pmax.min(1.0 - f64::EPSILON)
             && configured(setup)?.pmax < 1.0
         {
-            findings.out_of_reach("a curve that stays at Pmax, as that marks nearly every packet too");
+            checks.out_of_reach("a curve that stays at Pmax, as that marks nearly every packet too");
         }
         Ok(format!("All {packets} packets were marked at depths beyond {}.", Unit::Bytes.format(limit)))
     },
@@ -185,10 +185,10 @@ pub(super) const MARKS_BEFORE_PAUSE: Case = Case {
         let queue = Queue::find(setup, trials, beyond.packets())?;
         queue.build(setup, trials, SAMPLE, rounds_for(setup, assumed(setup)?, &queue, 2.0 * SURE))
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let setup = &alone(setup)?;
         let (samples, set) = (Samples::read(setup, trials)?, assumed(setup)?);
-        findings.plot(Plot { title: "Marks before the first pause".into(), ..samples.plot() });
+        checks.plot(Plot { title: "Marks before the first pause".into(), ..samples.plot() });
         let (packets, marked) = samples.tally(|_| true);
         let reached = Unit::Bytes.format(samples.levels.len() as f64 * fill::datagram_room(setup));
         if marked == 0 {
@@ -204,7 +204,7 @@ pub(super) const MARKS_BEFORE_PAUSE: Case = Case {
         let failure = format!(
             "The switch paused its sender before it marked: none of {packets} packets was marked at depths up to {reached}."
         );
-        findings.forbid("unmarked_at_xoff", (marked == 0).into(), failure);
+        checks.forbid("unmarked_at_xoff", (marked == 0).into(), failure);
         Ok(format!(
             "{marked} of {packets} packets were marked at depths up to {reached}, where no pause had come."
         ))

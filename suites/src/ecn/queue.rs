@@ -4,7 +4,7 @@
 //! completions and captures must show that none was paused. Without PFC, a faster ingress keeps a known
 //! number of packets outstanding, and its capture shows which of them stand in the queue.
 
-use rocecheck_core::lab::Sight;
+use rocecheck_core::lab::CaptureLevel;
 
 use crate::kit::*;
 
@@ -122,7 +122,7 @@ impl Queue {
         for (sender, &share) in setup.senders().zip(&self.shares).filter(|(_, share)| **share > 0) {
             plan.flow(setup.datagrams(sender, &setup.receiver, setup.class(ecn)?, load(start, share)));
             start += fill::time_for(setup, share);
-            if sender.port.instruments.sight == Sight::Wire {
+            if sender.port.instruments.capture_level == CaptureLevel::RoceAndPfc {
                 tap_control(&mut plan, sender);
             }
         }

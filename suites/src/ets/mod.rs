@@ -42,12 +42,12 @@ fn compete(setup: &Setup, trials: &mut Trials<'_>, dscps: &[u8]) -> Result<(), S
 }
 
 /// What each flow got in the time watched, in messages of the first.
-fn counts(setup: &Setup, trial: &Trial, findings: &mut Findings) -> Result<Vec<f64>, Stop> {
+fn counts(setup: &Setup, trial: &Trial, checks: &mut Checks) -> Result<Vec<f64>, Stop> {
     let names: Vec<String> =
         trial.plan.flows.iter().map(|flow| format!("DSCP {}", flow.class.dscp())).collect();
     let plot =
         bulk::plot(setup, trial, &names.iter().map(String::as_str).enumerate().collect::<Vec<_>>(), 20);
-    findings.plot(Plot { title: trial.plan.label.clone(), ..plot });
+    checks.plot(Plot { title: trial.plan.label.clone(), ..plot });
     let (from, to) = watched(setup);
     let size = |flow| bulk::message_bits(setup, trial, flow) / bulk::message_bits(setup, trial, 0);
     let counts: Vec<f64> =
@@ -74,17 +74,17 @@ const SHARES: Case = Case {
     experiment: |setup, trials| {
         compete(setup, trials, &[setup.value(keys::DSCP)?, setup.value(keys::LOSSY_DSCP)?])
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        let counts = counts(setup, trial, findings)?;
+        let counts = counts(setup, trial, checks)?;
         let found = share(counts[0], counts.iter().sum());
         let (set, tolerance) = (setup.value(keys::ETS_SHARE)?, setup.value(keys::ETS_TOLERANCE)?);
         let limits = Limits::around(set, tolerance);
-        findings.draw_limits("limits of the lossless class", limits, rate(setup, trial, counts.iter().sum()));
+        checks.draw_limits("limits of the lossless class", limits, rate(setup, trial, counts.iter().sum()));
         if (set - 0.5).abs() <= tolerance {
-            findings.out_of_reach("a scheduler that ignores the weights, as they are nearly equal");
+            checks.out_of_reach("a scheduler that ignores the weights, as they are nearly equal");
         }
-        findings.check(
+        checks.check(
             ("lossless_share", Unit::Ratio),
             found,
             limits,
@@ -106,15 +106,15 @@ const WORK_CONSERVING: Case = Case {
         let both = [setup.value(keys::DSCP)?, setup.value(keys::LOSSY_DSCP)?];
         [&both[..], &both[..1], &both[1..]].into_iter().try_for_each(|dscps| compete(setup, trials, dscps))
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [together, lossless, lossy] = exactly(trials)?;
-        let whole = counts(setup, together, findings)?.iter().sum();
+        let whole = counts(setup, together, checks)?.iter().sum();
         let limits = Limits::at_least(1.0 - 2.0 * setup.value(keys::ETS_TOLERANCE)?);
         for (trial, class) in [(lossless, "lossless"), (lossy, "lossy")] {
-            let found = share(counts(setup, trial, findings)?[0], whole);
-            findings.draw_limits("limit", limits, rate(setup, together, whole));
+            let found = share(counts(setup, trial, checks)?[0], whole);
+            checks.draw_limits("limit", limits, rate(setup, together, whole));
             let what = format!("The share of an otherwise idle link that the {class} class gets");
-            findings.check((&format!("{class}_alone"), Unit::Ratio), found, limits, &what);
+            checks.check((&format!("{class}_alone"), Unit::Ratio), found, limits, &what);
         }
         Ok("Alone, each class got the whole link.".into())
     },
@@ -131,17 +131,17 @@ const STRICT_PRIORITY: Case = Case {
     experiment: |setup, trials| {
         compete(setup, trials, &[setup.value(keys::CNP_DSCP)?, setup.value(keys::DSCP)?])
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        let counts = counts(setup, trial, findings)?;
+        let counts = counts(setup, trial, checks)?;
         let (found, least) =
             (share(counts[0], counts.iter().sum()), 1.0 - 2.0 * setup.value(keys::ETS_TOLERANCE)?);
-        findings.draw_limits(
+        checks.draw_limits(
             "limit of the strict class",
             Limits::at_least(least),
             rate(setup, trial, counts.iter().sum()),
         );
-        findings.check(
+        checks.check(
             ("strict_share", Unit::Ratio),
             found,
             Limits::at_least(least),

@@ -37,9 +37,9 @@ pub(super) const VICTIM_FLOW: Case = Case {
         tap_control(&mut plan, &setup.sender);
         hold::run(setup, trials, &plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let ([trial], priority) = (exactly(trials)?, setup.value(keys::PRIORITY)?);
-        findings.plot(
+        checks.plot(
             arrivals_plot(trial, &[(0, "congested"), (1, "victim"), (2, "bystander")])
                 .event(trial.began(1).seconds(), "release"),
         );
@@ -47,7 +47,7 @@ pub(super) const VICTIM_FLOW: Case = Case {
         let stops: Vec<f64> = stops.map(|(at, _)| at.seconds()).collect();
         let rates = stops.windows(2).map(|pair| (pair[1], (pair[1] - pair[0]).recip()));
         let plot = Plot::new("Pause rate", ("Time", Unit::Seconds), ("Pauses a second", Unit::Count));
-        findings.plot(plot.with(Style::Points, "to the sender", rates));
+        checks.plot(plot.with(Style::Points, "to the sender", rates));
         let waiting = trial.traffic(0).posted.iter().zip(1usize..).map(|(&at, sent)| {
             let waiting = sent.saturating_sub(trial.arrivals_in(0, Time::ZERO, at).len());
             (at.seconds(), waiting as f64 * fill::datagram_room(setup))
@@ -57,7 +57,7 @@ pub(super) const VICTIM_FLOW: Case = Case {
             ("Time", Unit::Seconds),
             ("Posted and not arrived", Unit::Bytes),
         );
-        findings.plot(plot.with(Style::Line, "in the switch, then in the NIC", waiting).level(
+        checks.plot(plot.with(Style::Line, "in the switch, then in the NIC", waiting).level(
             Style::Expected,
             "buffer.xoff",
             setup.value(keys::XOFF)?,
@@ -76,8 +76,8 @@ pub(super) const VICTIM_FLOW: Case = Case {
             Interval::new(trial.arrivals_in(flow, from, to).len() as f64, unsure)
                 .over(Interval::exact((to - from) / every))
         };
-        findings.report(("victim_rate", Unit::Ratio), kept(1));
-        findings.check(
+        checks.report(("victim_rate", Unit::Ratio), kept(1));
+        checks.check(
             ("bystander_rate", Unit::Ratio),
             kept(2),
             Limits::at_least(0.8),
@@ -110,18 +110,18 @@ pub(super) const PAUSE_SPREADS: Case = Case {
         tap_control(&mut plan, &setup.sender);
         hold::run(setup, trials, &plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let ([trial], priority) = (exactly(trials)?, setup.value(keys::PRIORITY)?);
-        findings.background(
+        checks.background(
             pauses::plot(trial, [&setup.sender], priority).event(trial.began(1).seconds(), "release"),
         );
         hold::require_held(trial, 0, 1)?;
         let (sent, lost) = trial.sent_and_lost()?;
-        findings.forbid("lost", lost, format!("{lost} of {sent} datagrams were lost across the switches."));
+        checks.forbid("lost", lost, format!("{lost} of {sent} datagrams were lost across the switches."));
         let reached = trial.pauses(&setup.sender, priority).first().map(|&(at, _)| at - setup.settle());
         let reached = reached
             .ok_or_else(|| Stop::Inconclusive("No pause reached the sender. Check buffer.xoff.".into()))?;
-        findings.report(
+        checks.report(
             ("reached_after", Unit::Seconds),
             Interval::new(reached.seconds(), setup.slack().seconds()),
         );
@@ -159,9 +159,9 @@ pub(super) const DEADLOCK_BROKEN: Case = Case {
             .for_each(|(from, to)| _ = plan.flow(setup.datagrams(from, to, class, Load::once(later, 2))));
         trials.run(&plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let ([trial], timers) = (exactly(trials)?, Timers::of(setup)?);
-        findings.plot(arrivals_plot(trial, &[(0, "first flow"), (1, "second flow"), (2, "third flow")]));
+        checks.plot(arrivals_plot(trial, &[(0, "first flow"), (1, "second flow"), (2, "third flow")]));
         let (_, lost) = trial.sent_and_lost()?;
         let stood_still = |flow: usize| {
             let waited = trial
@@ -176,7 +176,7 @@ pub(super) const DEADLOCK_BROKEN: Case = Case {
             "The flows got through, so no cyclic wait formed. Check the ring's routes and buffer.xoff.",
         )?;
         let blocked = (3..6).filter(|&flow| trial.lost(flow) > 0).count();
-        findings.forbid(
+        checks.forbid(
             "paths_blocked",
             blocked,
             format!("The deadlock held: {blocked} of 3 paths were still blocked."),

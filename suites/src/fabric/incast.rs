@@ -91,19 +91,19 @@ fn rates(setup: &Setup, trial: &Trial) -> Result<Vec<f64>, Stop> {
 }
 
 /// Plots the first incast, and ends the case unless the link was congested.
-fn require_congested(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Result<(), Stop> {
+fn require_congested(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Result<(), Stop> {
     let names: Vec<(usize, &str)> =
         (0..).step_by(QPS_PER_SENDER).zip(setup.senders().map(|role| role.port.name.as_str())).collect();
     let first = last(&trials[..trials.len().min(1)])?;
     let plot =
         bulk::plot(setup, first, &names, 4).event(judged(setup, first).0.seconds(), "judged from here");
-    findings.plot(Plot { title: "Rate of one QP of each sender".into(), ..plot });
+    checks.plot(Plot { title: "Rate of one QP of each sender".into(), ..plot });
     let loads = trials
         .iter()
         .map(|trial| Ok(rates(setup, trial)?.iter().sum::<f64>() / setup.receiver.speed.0 as f64));
     let load = loads.sum::<Result<f64, Stop>>()? / trials.len() as f64;
-    findings.report(("link_load", Unit::Ratio), Interval::exact(load));
-    findings.note(format!("Incasts of {}: {}.", first.plan.duration, trials.len()));
+    checks.report(("link_load", Unit::Ratio), Interval::exact(load));
+    checks.note(format!("Incasts of {}: {}.", first.plan.duration, trials.len()));
     let doubt = format!(
         "The senders used only {:.0}% of the link, so it was not congested. Marks that start too low do that: see \
          ecn::marking_curve.",
@@ -170,22 +170,22 @@ pub(super) const ECN_DOES_THE_WORK: Case = Case {
         repeat(setup, trials, paused_share, setup.value(keys::PAUSED_SHARE)?)?;
         pauses::provoke(setup, trials)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let (control, trials) = (last(trials)?, &trials[..trials.len() - 1]);
-        require_congested(setup, trials, findings)?;
+        require_congested(setup, trials, checks)?;
         pauses::require_seen(setup, control)?;
-        findings.plot(pauses::plot(&trials[0], setup.senders(), setup.value(keys::PRIORITY)?));
+        checks.plot(pauses::plot(&trials[0], setup.senders(), setup.value(keys::PRIORITY)?));
         let (name, limit) = (("paused_share", Unit::Ratio), setup.value(keys::PAUSED_SHARE)?);
         let worst = paused_share(setup, trials)?.unwrap_or(Interval::exact(f64::NAN));
         if worst.low() > limit && !withholds_marks(setup, control)? {
-            findings.report(name, worst);
+            checks.report(name, worst);
             return Err(Stop::Inconclusive(format!(
                 "A sender was paused for {:.0}% of the time. But the switch marks every sender as it is set to, so its \
                  settings or the hosts' rate control may be to blame. Lower Kmax, raise Xoff, or test the NICs.",
                 worst.value * 100.0
             )));
         }
-        findings.check(
+        checks.check(
             name,
             worst,
             Limits::at_most(limit),
@@ -219,14 +219,14 @@ pub(super) const CONVERGES_FAIRLY: Case = Case {
     needs: STEADY,
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| repeat(setup, trials, least_share, setup.value(keys::FAIRNESS)?),
-    judge: |setup, trials, findings| {
-        require_congested(setup, trials, findings)?;
+    judge: |setup, trials, checks| {
+        require_congested(setup, trials, checks)?;
         let slowest = least_share(setup, trials)?.unwrap_or(Interval::exact(f64::NAN));
         require(
             slowest.value != 0.0,
             "A sender delivered nothing, as happens while it waits to retransmit. See buffer::incast_lossless.",
         )?;
-        findings.check(
+        checks.check(
             ("least_share", Unit::Ratio),
             slowest,
             Limits::at_least(setup.value(keys::FAIRNESS)?),
@@ -234,7 +234,7 @@ pub(super) const CONVERGES_FAIRLY: Case = Case {
         );
         let limit = setup.value(keys::PAUSED_SHARE)?;
         if paused_shares(setup, trials)?.iter().flatten().any(|&share| share > limit) {
-            findings.out_of_reach("unequal marking, as pauses shared out the link");
+            checks.out_of_reach("unequal marking, as pauses shared out the link");
         }
         Ok(format!("The slowest sender got {:.0}% of the mean.", slowest.value * 100.0))
     },

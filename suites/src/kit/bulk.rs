@@ -9,7 +9,7 @@ fn packets(setup: &Setup) -> u32 {
     (setup.sender.port.instruments.least_message_gap * 2 / setup.frame_time()).ceil().max(1.0) as u32
 }
 
-/// The time of a message at the line's rate.
+/// The time of a message at line rate.
 pub(crate) fn message_time(setup: &Setup) -> Time {
     setup.frame_time() * packets(setup)
 }
@@ -33,7 +33,7 @@ pub(crate) fn tolerated_lag(setup: &Setup, flow: &Flow) -> Time {
     (message_time(setup) * flow.load.window).max(setup.latency()) / 2
 }
 
-/// `bytes` from `start` on, at the line's rate and never resent: datagrams or, where a host cannot post those
+/// `bytes` from `start` on, at line rate and never retransmitted: datagrams or, where a host cannot post those
 /// fast enough, UC messages of several packets.
 pub(crate) fn unreliable(
     setup: &Setup,

@@ -63,11 +63,11 @@ impl Cells {
     }
 
     /// The room that a full-size datagram takes. If that is uncertain, a note says so.
-    pub(crate) fn datagram_room(&self, setup: &Setup, findings: &mut Findings) -> Interval {
+    pub(crate) fn datagram_room(&self, setup: &Setup, checks: &mut Checks) -> Interval {
         let room = self.room(fill::datagram_len(setup));
         if setup.profile.get(keys::CELL).is_none() {
             let shown = Unit::Bytes.format_with_uncertainty(room.value, room.uncertainty);
-            findings.note(format!("The profile gives no buffer.cell, so a packet is taken to fill {shown}."));
+            checks.note(format!("The profile gives no buffer.cell, so a packet is taken to fill {shown}."));
         }
         room
     }

@@ -11,7 +11,7 @@ pub(crate) mod probe;
 mod setup;
 
 pub(crate) use rocecheck_core::case::{Case, Extras};
-pub(crate) use rocecheck_core::findings::{Findings, Limits, Stop};
+pub(crate) use rocecheck_core::checks::{Checks, Limits, Stop};
 pub(crate) use rocecheck_core::metric::Metric;
 pub(crate) use rocecheck_core::needs::Need;
 pub(crate) use rocecheck_core::plan::{Action, Flow, Load, Operation, Plan, Transport};

@@ -119,17 +119,17 @@ pub(crate) fn arrivals_plot(trial: &Trial, flows: &[(usize, &str)]) -> Plot {
 pub(crate) fn counter_plot(
     setup: &Setup,
     trial: &Trial,
-    findings: &mut Findings,
+    checks: &mut Checks,
     seen: &[(&str, Metric, usize)],
 ) -> Result<(), Stop> {
     let mut plot = Plot::new("Counters against the wire", ("Seen", Unit::Count), ("Counted", Unit::Count));
     for &(name, counter, seen) in seen {
         let (counted, seen) = (trial.counted(setup, counter)? as f64, seen as f64);
         let what = format!("The device's count of {counter}");
-        findings.check((name, Unit::Count), Interval::exact(counted), Limits::between(seen, seen), &what);
+        checks.check((name, Unit::Count), Interval::exact(counted), Limits::between(seen, seen), &what);
         plot = plot.with(Style::Points, &counter.to_string(), [(seen, counted)]);
     }
     let most = seen.iter().map(|entry| entry.2).max().unwrap_or(0) as f64;
-    findings.plot(plot.with(Style::Expected, "equal", [(0.0, 0.0), (most, most)]));
+    checks.plot(plot.with(Style::Expected, "equal", [(0.0, 0.0), (most, most)]));
     Ok(())
 }

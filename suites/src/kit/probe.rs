@@ -112,7 +112,7 @@ pub(crate) const UNEVEN: &str = "The hosts pace the probes too unevenly to show 
 
 /// A stretch without arrivals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Silence {
+pub(crate) struct ArrivalGap {
     /// The arrival before it.
     pub from: Time,
     /// The arrival that ends it, or the end of the flow.
@@ -123,7 +123,7 @@ pub(crate) struct Silence {
     pub explained: Time,
 }
 
-impl Silence {
+impl ArrivalGap {
     /// The longest silence of `flow` that overlaps the time from `from` to `to`.
     pub(crate) fn find(trial: &Trial, flow: usize, from: Time, to: Time) -> Result<Self, Stop> {
         let (arrivals, load) = (trial.arrivals(flow), trial.plan.flows[flow].load);
@@ -182,8 +182,8 @@ impl Silence {
 }
 
 /// The silence of `flow` after `step`, which the rest of the case rests on.
-pub(crate) fn control(setup: &Setup, trial: &Trial, flow: usize, step: usize) -> Result<Silence, Stop> {
-    let silence = Silence::after(setup, trial, flow, step)?;
+pub(crate) fn control(setup: &Setup, trial: &Trial, flow: usize, step: usize) -> Result<ArrivalGap, Stop> {
+    let silence = ArrivalGap::after(setup, trial, flow, step)?;
     let doubt = "An ordinary PFC frame did not pause the lossless priority, so this shows nothing. \
                  See pfc::pause_follows_quanta.";
     require(silence.is_pause(), doubt)?;
@@ -191,8 +191,8 @@ pub(crate) fn control(setup: &Setup, trial: &Trial, flow: usize, step: usize) ->
 }
 
 /// The same, where a missing pause is itself the failure.
-pub(crate) fn expected(setup: &Setup, trial: &Trial, flow: usize, step: usize) -> Result<Silence, Stop> {
-    let silence = Silence::after(setup, trial, flow, step)?;
+pub(crate) fn expected(setup: &Setup, trial: &Trial, flow: usize, step: usize) -> Result<ArrivalGap, Stop> {
+    let silence = ArrivalGap::after(setup, trial, flow, step)?;
     match silence.is_pause() {
         true => Ok(silence),
         false => Err(setup

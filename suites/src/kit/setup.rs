@@ -1,7 +1,7 @@
 //! Times, sizes and flows that follow from the lab and the profile.
 
 use rocecheck_core::lab::IpVersion;
-use rocecheck_core::plan::{End, Tap};
+use rocecheck_core::plan::{CaptureSpec, End};
 use rocecheck_core::profile::keys::{FromValue, Key};
 use rocecheck_frames::roce;
 
@@ -14,12 +14,12 @@ pub(crate) const WHOLE: u32 = 9_216;
 
 /// Captures at `role`'s port.
 pub(crate) fn tap(plan: &mut Plan, role: &Role, snap: u32) {
-    plan.taps.push(Tap { port: role.port.name.clone(), snap, control_only: false });
+    plan.taps.push(CaptureSpec { port: role.port.name.clone(), snap, control_only: false });
 }
 
 /// Captures PFC and LLDP alone at `role`'s port.
 pub(crate) fn tap_control(plan: &mut Plan, role: &Role) {
-    plan.taps.push(Tap { port: role.port.name.clone(), snap: 1_514, control_only: true });
+    plan.taps.push(CaptureSpec { port: role.port.name.clone(), snap: 1_514, control_only: true });
 }
 
 /// Has `role` send `frame`.
@@ -139,7 +139,7 @@ pub(crate) trait SetupExt {
         self.flow_between(&self.setup().sender, &self.setup().receiver, class, load)
     }
 
-    /// Full-size datagrams, which are never resent and show their class on arrival.
+    /// Full-size datagrams, which are never retransmitted and show their class on arrival.
     fn datagrams(&self, from: &Role, to: &Role, class: TrafficClass, load: Load) -> Flow {
         Flow { transport: Transport::Ud, message: self.mtu(), ..self.flow_between(from, to, class, load) }
     }

@@ -4,7 +4,7 @@ use crate::kit::*;
 
 /// Without a known Xoff, the burst is doubled from the first of these up to the second.
 const BURSTS: [f64; 2] = [1e6, 32e6];
-/// A switch's headroom is taken to hold no more than this long at the line's rate.
+/// A switch's headroom is taken to hold no more than this long at line rate.
 const HEADROOM: Time = Time::us(20);
 const CONTROL: &str = "the same from another NIC";
 
@@ -75,10 +75,10 @@ fn experiment(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
     }
 }
 
-fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
+fn judge(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Ending {
     let control = labelled(trials, CONTROL).next();
     let trial = last(&trials[..trials.len() - usize::from(control.is_some())])?;
-    findings.plot(probe::plot(trial, &["datagrams"], &["hold", "release"][..trial.plan.steps.len()]));
+    checks.plot(probe::plot(trial, &["datagrams"], &["hold", "release"][..trial.plan.steps.len()]));
     trial.sent_and_lost()?;
     let (sent, lost, pauses) = (trial.traffic(0).posted.len(), trial.lost(0), counted(setup, trial));
     let witness = match control.filter(|control| stalled(setup, control)) {
@@ -100,10 +100,6 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
             ));
         }
     };
-    findings.forbid(
-        "lost",
-        lost,
-        format!("{lost} of the NIC's {sent} datagrams were lost, though {witness}."),
-    );
+    checks.forbid("lost", lost, format!("{lost} of the NIC's {sent} datagrams were lost, though {witness}."));
     Ok(format!("All {sent} datagrams of the NIC arrived, and {witness}."))
 }

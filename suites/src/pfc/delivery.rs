@@ -1,6 +1,6 @@
 //! That a pause loses nothing, and is counted.
 
-use crate::kit::probe::{self, Script, Silence};
+use crate::kit::probe::{self, ArrivalGap, Script};
 use crate::kit::*;
 
 const COUNTED_PAUSES: usize = 12;
@@ -9,7 +9,7 @@ pub(super) const NO_LOSS_ACROSS_PAUSE: Case = Case {
     id: "pfc::no_loss_across_pause",
     requirement: "Every packet that a pause holds back arrives afterwards, once and intact.",
     source: (Level::VendorPractice, "The purpose of a lossless priority"),
-    method: "Datagrams with known contents, which nothing resends, are paced through a pause. The receiver \
+    method: "Datagrams with known contents, which nothing retransmits, are paced through a pause. The receiver \
              checks each.",
     advice: "Look for packet ageing or a drop policy on the lossless queue, and for memory errors in the \
              device's log.",
@@ -28,9 +28,9 @@ pub(super) const NO_LOSS_ACROSS_PAUSE: Case = Case {
         script.plan.flow(Flow { verify: true, ..flow });
         script.pause(0.0, setup.value(keys::PRIORITY)?, probe::PLAIN).run(trials)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.background(probe::plot(trial, &["datagrams"], &["pause"]));
+        checks.background(probe::plot(trial, &["datagrams"], &["pause"]));
         probe::control(setup, trial, 0, 0)?.require_over(trial, 0)?;
         let (sent, damaged) = (trial.traffic(0).posted.len(), trial.traffic(0).damaged.len());
         let mut times = vec![0; sent];
@@ -38,12 +38,12 @@ pub(super) const NO_LOSS_ACROSS_PAUSE: Case = Case {
             times.get_mut(arrival.message as usize).into_iter().for_each(|count| *count += 1);
         }
         let wrong = times.iter().filter(|&&count| count != 1).count();
-        findings.forbid(
+        checks.forbid(
             "lost_or_repeated",
             wrong,
             format!("{wrong} of {sent} datagrams were lost or came twice."),
         );
-        findings.forbid(
+        checks.forbid(
             "damaged",
             damaged,
             format!("{damaged} of {sent} datagrams arrived with changed bytes."),
@@ -72,23 +72,18 @@ pub(super) const COUNTERS_MATCH: Case = Case {
         script.plan.reads_counters = true;
         script.run(trials)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
         probe::control(setup, trial, 0, 0)?;
-        counter_plot(setup, trial, findings, &[("pfc_counted", Metric::PfcReceived, COUNTED_PAUSES)])?;
+        counter_plot(setup, trial, checks, &[("pfc_counted", Metric::PfcReceived, COUNTED_PAUSES)])?;
         let (mut least, mut most) = (0.0, 0.0);
         for step in 0..COUNTED_PAUSES {
-            let paused = Silence::after(setup, trial, 0, step)?.paused(trial);
+            let paused = ArrivalGap::after(setup, trial, 0, step)?.paused(trial);
             (least, most) = (least + paused.low(), most + paused.high());
         }
         let counted = Interval::exact(trial.counted(setup, Metric::PausedNanos)? as f64 * 1e-9);
         let limits = Limits::between(least * 0.9, most * 1.1);
-        findings.check(
-            ("paused_counted", Unit::Seconds),
-            counted,
-            limits,
-            "The device's count of time paused",
-        );
+        checks.check(("paused_counted", Unit::Seconds), counted, limits, "The device's count of time paused");
         Ok(format!(
             "The port counted all {COUNTED_PAUSES} frames, and {} of pause.",
             Unit::Seconds.format(counted.value)

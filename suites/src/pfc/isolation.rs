@@ -2,7 +2,7 @@
 
 use rocecheck_frames::{Mac, pfc};
 
-use crate::kit::probe::{self, Script, Silence};
+use crate::kit::probe::{self, ArrivalGap, Script};
 use crate::kit::*;
 
 /// The quanta of each frame on trial.
@@ -31,7 +31,9 @@ fn after_control(
 /// Which of the steps after the control paused `flow`.
 fn pausing_steps(setup: &Setup, trial: &Trial, flow: usize) -> Result<Vec<bool>, Stop> {
     probe::control(setup, trial, 0, 0)?;
-    (1..trial.plan.steps.len()).map(|step| Ok(Silence::after(setup, trial, flow, step)?.is_pause())).collect()
+    (1..trial.plan.steps.len())
+        .map(|step| Ok(ArrivalGap::after(setup, trial, flow, step)?.is_pause()))
+        .collect()
 }
 
 fn count(flags: &[bool], wanted: bool) -> usize {
@@ -51,26 +53,22 @@ pub(super) const OTHER_PRIORITIES_FLOW: Case = Case {
         let dscps = [vec![setup.value(keys::DSCP)?], setup.value(keys::OTHER_DSCPS)?].concat();
         after_control(setup, trials, &dscps, Vec::new())
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
         let names: Vec<String> =
             trial.plan.flows.iter().map(|flow| format!("DSCP {}", flow.class.dscp())).collect();
-        findings.plot(probe::plot(trial, &names.iter().map(String::as_str).collect::<Vec<_>>(), &["pause"]));
+        checks.plot(probe::plot(trial, &names.iter().map(String::as_str).collect::<Vec<_>>(), &["pause"]));
         require(
             names.len() > 1,
             "The profile's qos.other_dscps is empty; name a DSCP of another queue there.",
         )?;
         let paused = probe::expected(setup, trial, 0, 0)?;
-        findings.report(("lossless_paused", Unit::Seconds), paused.paused(trial));
+        checks.report(("lossless_paused", Unit::Seconds), paused.paused(trial));
         let mut stopped = Vec::new();
         for (flow, name) in names.iter().enumerate().skip(1) {
-            stopped.extend(Silence::after(setup, trial, flow, 0)?.is_pause().then_some(name));
+            stopped.extend(ArrivalGap::after(setup, trial, flow, 0)?.is_pause().then_some(name));
         }
-        findings.forbid(
-            "others_stopped",
-            stopped.len(),
-            format!("The pause also stopped {}.", list(&stopped)),
-        );
+        checks.forbid("others_stopped", stopped.len(), format!("The pause also stopped {}.", list(&stopped)));
         Ok(format!(
             "{} kept flowing while the lossless priority stood still for {}.",
             list(&names[1..]),
@@ -94,11 +92,11 @@ pub(super) const ENABLE_VECTOR: Case = Case {
         let frames = vectors.map(|enable| Pfc { enable, ..pause }.emit(setup.receiver.port.mac));
         after_control(setup, trials, &[setup.value(keys::DSCP)?], frames.into())
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["probes"], &["ordinary", "empty vector", "other bit"]));
+        checks.plot(probe::plot(trial, &["probes"], &["ordinary", "empty vector", "other bit"]));
         let obeyed = count(&pausing_steps(setup, trial, 0)?, true);
-        findings.forbid(
+        checks.forbid(
             "frames_obeyed",
             obeyed,
             format!("The port obeyed {obeyed} times whose enable bit was clear."),
@@ -120,10 +118,10 @@ pub(super) const LOSSY_PRIORITY_IGNORES: Case = Case {
             Pfc::pause(setup.value(keys::LOSSY_PRIORITY)?, plain(setup)).emit(setup.receiver.port.mac);
         after_control(setup, trials, &[setup.value(keys::DSCP)?, setup.value(keys::LOSSY_DSCP)?], vec![frame])
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["lossless", "lossy"], &["pause lossless", "pause lossy"]));
-        findings.forbid(
+        checks.plot(probe::plot(trial, &["lossless", "lossy"], &["pause lossless", "pause lossy"]));
+        checks.forbid(
             "frames_obeyed",
             count(&pausing_steps(setup, trial, 1)?, true),
             "The port obeyed PFC on the lossy priority.",
@@ -145,11 +143,11 @@ pub(super) const LINK_PAUSE_IGNORED: Case = Case {
         let frame = pfc::emit_link_pause(setup.receiver.port.mac, plain(setup));
         after_control(setup, trials, &[setup.value(keys::DSCP)?, setup.value(keys::LOSSY_DSCP)?], vec![frame])
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["lossless", "lossy"], &["PFC", "PAUSE"]));
+        checks.plot(probe::plot(trial, &["lossless", "lossy"], &["PFC", "PAUSE"]));
         let obeyed = pausing_steps(setup, trial, 0)?[0] || pausing_steps(setup, trial, 1)?[0];
-        findings.forbid("frames_obeyed", obeyed.into(), "The port obeyed link-wide PAUSE.");
+        checks.forbid("frames_obeyed", obeyed.into(), "The port obeyed link-wide PAUSE.");
         Ok("Link-wide PAUSE did nothing.".into())
     },
 };
@@ -171,11 +169,11 @@ pub(super) const ANY_SOURCE_MAC: Case = Case {
             .map(|mac| pause.emit(mac));
         after_control(setup, trials, &[setup.value(keys::DSCP)?], frames.into())
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["probes"], &["own address", "stranger", "stranger"]));
+        checks.plot(probe::plot(trial, &["probes"], &["own address", "stranger", "stranger"]));
         let ignored = count(&pausing_steps(setup, trial, 0)?, false);
-        findings.forbid(
+        checks.forbid(
             "frames_ignored",
             ignored,
             format!("The port ignored {ignored} pauses from another source address."),

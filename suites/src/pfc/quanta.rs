@@ -1,6 +1,6 @@
 //! The length of a pause against the quanta that asked for it.
 
-use crate::kit::probe::{self, Script, Silence};
+use crate::kit::probe::{self, ArrivalGap, Script};
 use crate::kit::*;
 
 const QUANTA: [u16; 8] = [65_535, 52_000, 39_000, 26_000, 13_000, 3_000, 700, 150];
@@ -53,7 +53,7 @@ struct Group {
     quanta: u16,
     asked: Time,
     /// When each frame was sent, and the silence that followed.
-    pauses: Vec<(Time, Silence)>,
+    pauses: Vec<(Time, ArrivalGap)>,
 }
 
 impl Group {
@@ -64,7 +64,7 @@ impl Group {
         };
         let asked = setup.receiver.speed.pause_time(quanta);
         let find =
-            |sent: Time| Ok((sent, Silence::find(trial, 0, sent, sent + setup.latency() + asked / 2)?));
+            |sent: Time| Ok((sent, ArrivalGap::find(trial, 0, sent, sent + setup.latency() + asked / 2)?));
         let pauses =
             (0..trial.plan.steps.len()).map(|step| find(trial.began(step))).collect::<Result<_, _>>()?;
         Ok(Self { quanta, asked, pauses })
@@ -76,7 +76,7 @@ impl Group {
     }
 }
 
-fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
+fn judge(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Ending {
     let mut groups: Vec<Group> =
         trials.iter().map(|trial| Group::read(setup, trial)).collect::<Result<_, _>>()?;
     within_reach(
@@ -86,8 +86,8 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
     groups.retain(|group| group.pauses.iter().all(|(_, silence)| silence.gap < group.asked.scaled(0.7)));
     let [longest, _, _, ..] = &groups[..] else { return Err(Stop::Inconclusive(probe::UNEVEN.into())) };
     let tolerance = setup.value(keys::PAUSE_TOLERANCE)?;
-    findings.plot(plot(&groups, longest, tolerance));
-    findings.note(format!(
+    checks.plot(plot(&groups, longest, tolerance));
+    checks.note(format!(
         "{} frames were sent for each of these quanta: {}.",
         longest.pauses.len(),
         list(groups.iter().map(|g| g.quanta))
@@ -95,7 +95,7 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
 
     let share = longest.silence().value / longest.asked.seconds();
     if share < (longest.pauses[0].1.gap / longest.asked).max(0.2) {
-        findings.report(SCALE, Interval::between(0.0, share));
+        checks.report(SCALE, Interval::between(0.0, share));
         let (quanta, asked) = (longest.quanta, longest.asked);
         return Err(setup.no_effect(format!(
             "The port did not pause: probes kept arriving after {quanta} quanta ({asked})."
@@ -105,7 +105,7 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
         return Err(Stop::Fail(format!("The pause outlasted {WATCHED} times what its quanta ask.")));
     }
 
-    let resumed = |group: &Group, (sent, silence): &(Time, Silence)| {
+    let resumed = |group: &Group, (sent, silence): &(Time, ArrivalGap)| {
         (group.asked.seconds(), (silence.until - *sent).seconds())
     };
     let points: Vec<_> =
@@ -113,15 +113,15 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
     let line = stats::robust_line(&points).ok_or_else(|| Stop::Error("No line fits the pauses.".into()))?;
     let resolution = setup.receiver.port.instruments.completion_resolution;
     let scale = line.slope.widened(resolution / longest.asked);
-    findings.check(
+    checks.check(
         SCALE,
         scale,
         Limits::around(1.0, tolerance),
         "The pause, as a share of what its quanta ask,",
     );
     let residuals = points.iter().map(|&(asked, found)| (asked, found - line.offset - scale.value * asked));
-    let axes = (("Pause asked", Unit::Seconds), ("Found less the line", Unit::Seconds));
-    findings.plot(Plot::new("What the line leaves", axes.0, axes.1).with(Style::Points, "pauses", residuals));
+    let axes = (("Pause asked", Unit::Seconds), ("Residual", Unit::Seconds));
+    checks.plot(Plot::new("Residuals of the fit", axes.0, axes.1).with(Style::Points, "pauses", residuals));
 
     // A silence may begin up to a probe early, or as late as the port may respond.
     let margin = (super::allowed_response(setup) + setup.frame_time() + resolution * 2).seconds();
@@ -132,7 +132,7 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
             || found.low() > due * (1.0 + tolerance) + margin + gap * 2.0
     };
     let off: Vec<u16> = groups.iter().filter(off_the_line).map(|group| group.quanta).collect();
-    findings.forbid(
+    checks.forbid(
         "lengths_off_the_line",
         off.len(),
         format!("Pauses of {} quanta are not in proportion to the rest.", list(&off)),

@@ -57,7 +57,7 @@ pub(super) const RESPONSE_TIME: Case = Case {
     judge,
 };
 
-fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
+fn judge(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Ending {
     let [trial] = exactly(trials)?;
     let receiver = &setup.receiver;
     let frames: Vec<Time> = trial.packets(receiver, false).map(|(at, _)| at).collect();
@@ -76,7 +76,7 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
     );
     let plot =
         plot.with(Style::Points, "observed", latest.iter().zip(1u32..).map(|(&late, n)| (n.into(), late)));
-    findings.plot(plot.level(Style::Limit, "bound", allowed(setup).seconds()));
+    checks.plot(plot.level(Style::Limit, "bound", allowed(setup).seconds()));
     let busy = latest.iter().filter(|&&late| late > -3.0 * setup.frame_time().seconds()).count();
     require(
         busy * 2 > REPEATS as usize,
@@ -93,11 +93,6 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
         return Err(setup.no_effect("The port did not pause: frames kept starting."));
     }
     let limits = Limits::at_most(allowed(setup).seconds());
-    findings.check(
-        ("response_time", Unit::Seconds),
-        response,
-        limits,
-        "The time in which frames still start",
-    );
+    checks.check(("response_time", Unit::Seconds), response, limits, "The time in which frames still start");
     Ok(format!("No frame started later than {} after a pause.", Unit::Seconds.format(response.high())))
 }

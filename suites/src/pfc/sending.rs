@@ -35,13 +35,13 @@ pub(super) const FRAMES_WELL_FORMED: Case = Case {
         tap_control(&mut plan, &setup.sender);
         hold::run(setup, trials, &plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.background(pauses::plot(trial, [&setup.sender], setup.value(keys::PRIORITY)?));
+        checks.background(pauses::plot(trial, [&setup.sender], setup.value(keys::PRIORITY)?));
         let defects: Vec<_> = trial.control_frames(&setup.sender).map(|(_, frame)| defect(frame)).collect();
         require(!defects.is_empty(), "The switch sent no PFC frame to look at. See buffer::xoff_threshold.")?;
         let first = defects.iter().flatten().next().copied().unwrap_or_default();
-        findings.forbid(
+        checks.forbid(
             "malformed_frames",
             defects.iter().flatten().count(),
             format!("A PFC frame of the switch {first}."),
@@ -65,9 +65,9 @@ pub(super) const NOT_FORWARDED: Case = Case {
         tap(&mut script.plan, &setup.sender, HEADERS);
         script.pause(0.5, setup.value(keys::LOSSY_PRIORITY)?, 0.25).run(trials)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.background(probe::plot(trial, &["probes"], &["lossless PFC", "lossy PFC"]));
+        checks.background(probe::plot(trial, &["probes"], &["lossless PFC", "lossy PFC"]));
         let acks = trial.packets(&setup.sender, false).count();
         require(acks > 0, "The sender's capture shows nothing from the receiver. Check that traffic flows.")?;
         if !setup.pfc_is_proven() {
@@ -75,11 +75,7 @@ pub(super) const NOT_FORWARDED: Case = Case {
         }
         let ours = |(_, frame): &(Time, &[u8])| frame[6..12] == setup.receiver.port.mac.0;
         let forwarded = trial.control_frames(&setup.sender).filter(ours).count();
-        findings.forbid(
-            "frames_forwarded",
-            forwarded,
-            format!("The switch forwarded {forwarded} PFC frames."),
-        );
+        checks.forbid("frames_forwarded", forwarded, format!("The switch forwarded {forwarded} PFC frames."));
         Ok(format!("{acks} ACKs crossed the switch, and neither PFC frame did."))
     },
 };
@@ -109,9 +105,9 @@ pub(super) const QUIET_WHEN_UNCONGESTED: Case = Case {
         tap(&mut plan, from, HEADERS);
         trials.run(&plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.background(arrivals_plot(trial, &[(0, "messages")]));
+        checks.background(arrivals_plot(trial, &[(0, "messages")]));
         let (from, arrived) = (into_device(setup).0, trial.arrivals(0).len());
         require(
             arrived >= 150 && trial.packets(from, false).next().is_some(),
@@ -125,11 +121,7 @@ pub(super) const QUIET_WHEN_UNCONGESTED: Case = Case {
             None => pfc::parse_link_pause(frame).is_some_and(|quanta| quanta > 0),
         };
         let pauses = trial.control_frames(from).filter(|(_, frame)| stops(frame)).count();
-        findings.forbid(
-            "pauses_sent",
-            pauses,
-            format!("The device sent {pauses} pauses without congestion."),
-        );
+        checks.forbid("pauses_sent", pauses, format!("The device sent {pauses} pauses without congestion."));
         Ok(format!("{arrived} packets drew no pause."))
     },
 };
@@ -149,10 +141,10 @@ pub(super) const STORM_PREVENTION: Case = Case {
         tap_control(&mut plan, &setup.receiver);
         trials.run(&plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
         let (priority, timeout) = (setup.value(keys::PRIORITY)?, setup.value(keys::STALL_TIMEOUT)?);
-        findings.plot(pauses::plot(trial, [&setup.receiver], priority).event(timeout.seconds(), "time-out"));
+        checks.plot(pauses::plot(trial, [&setup.receiver], priority).event(timeout.seconds(), "time-out"));
         let [(first, _), .., (last, quanta)] = trial.pauses(&setup.receiver, priority)[..] else {
             return Err(Stop::Inconclusive(
                 "The stalled NIC sent no stream of pauses, so none could stop.".into(),
@@ -162,7 +154,7 @@ pub(super) const STORM_PREVENTION: Case = Case {
         let limits = Limits::at_most((timeout.scaled(1.1) + probe::longest(setup)).seconds());
         let found =
             Interval::new(held.seconds(), setup.receiver.port.instruments.capture_resolution.seconds() * 2.0);
-        findings.check(
+        checks.check(
             ("storm_length", Unit::Seconds),
             found,
             limits,

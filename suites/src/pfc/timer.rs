@@ -1,6 +1,6 @@
 //! The rules of the pause timer. The limits are wide, since the scale is another case's business.
 
-use crate::kit::probe::{self, Script, Silence};
+use crate::kit::probe::{self, ArrivalGap, Script};
 use crate::kit::*;
 
 const RELOAD: (Level, &str) =
@@ -34,7 +34,7 @@ fn two_frames(setup: &Setup, trials: &mut Trials<'_>, second: f64) -> Result<(),
 ///
 /// The time from its sending includes the hosts' latency. The silence less the time between the two frames
 /// does not, but includes a gap between probes. The truth lies in what both leave.
-fn resumed_after_second(setup: &Setup, trial: &Trial, findings: &mut Findings) -> Result<Interval, Stop> {
+fn resumed_after_second(setup: &Setup, trial: &Trial, checks: &mut Checks) -> Result<Interval, Stop> {
     let (control, unit) = (probe::expected(setup, trial, 0, 0)?, probe::longest(setup));
     require(
         control.length() > unit.scaled(SECOND_AT * 1.5),
@@ -43,12 +43,12 @@ fn resumed_after_second(setup: &Setup, trial: &Trial, findings: &mut Findings) -
     let (mut from_frame, mut from_silence) = (Vec::new(), Vec::new());
     for step in (1..trial.plan.steps.len()).step_by(2) {
         let (first, second) = (trial.began(step), trial.began(step + 1));
-        let silence = Silence::find(trial, 0, first, first + setup.latency() + unit / 4)?;
+        let silence = ArrivalGap::find(trial, 0, first, first + setup.latency() + unit / 4)?;
         from_frame.push((silence.until - second).seconds());
         from_silence.push((silence.length() - (second - first)).seconds());
     }
     let delays = from_frame.iter().zip(&from_silence).map(|(one, other): (&f64, _)| one.min(*other).max(0.0));
-    findings.plot(Plot::of_each(
+    checks.plot(Plot::of_each(
         "From the second frame to the first probe",
         "Round",
         ("Time", Unit::Seconds),
@@ -76,14 +76,14 @@ pub(super) const ZERO_RESUMES: Case = Case {
     needs: &[PFC],
     extras: Extras::QUICK.revised(2),
     experiment: |setup, trials| two_frames(setup, trials, 0.0),
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.background(probe::plot(trial, &["probes"], &["ordinary", "pause", "0 quanta"]));
-        let delay = resumed_after_second(setup, trial, findings)?;
+        checks.background(probe::plot(trial, &["probes"], &["ordinary", "pause", "0 quanta"]));
+        let delay = resumed_after_second(setup, trial, checks)?;
         let allowed = latency_allowed(setup) + setup.frame_time() + probe::longest(setup) / 50;
         let limits = Limits::at_most(allowed.seconds());
-        findings.draw_limits("limit", limits, 1.0);
-        findings.check(
+        checks.draw_limits("limit", limits, 1.0);
+        checks.check(
             ("resume_delay", Unit::Seconds),
             delay,
             limits,
@@ -103,14 +103,14 @@ pub(super) const NEW_FRAME_REPLACES_TIMER: Case = Case {
     needs: &[PFC],
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| two_frames(setup, trials, 0.25),
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.background(probe::plot(trial, &["probes"], &["ordinary", "long pause", "short pause"]));
-        let (left, asked) = (resumed_after_second(setup, trial, findings)?, probe::longest(setup) / 4);
+        checks.background(probe::plot(trial, &["probes"], &["ordinary", "long pause", "short pause"]));
+        let (left, asked) = (resumed_after_second(setup, trial, checks)?, probe::longest(setup) / 4);
         let limits =
             Limits::between(asked.seconds() * 0.4, (asked.scaled(1.5) + latency_allowed(setup)).seconds());
-        findings.draw_limits("limits", limits, 1.0);
-        findings.check(
+        checks.draw_limits("limits", limits, 1.0);
+        checks.check(
             ("pause_after_second", Unit::Seconds),
             left,
             limits,
@@ -145,19 +145,19 @@ pub(super) const REFRESH_HOLDS: Case = Case {
         }
         script.run(trials)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["probes"], &["first frame"]));
+        checks.plot(probe::plot(trial, &["probes"], &["first frame"]));
         probe::expected(setup, trial, 0, 0)?;
         // A host whose latency varies can break a stream, but not every one.
         let mut best = (usize::MAX, Time::ZERO);
         for first in (0..trial.plan.steps.len()).step_by(RENEWALS as usize) {
-            let shut = Silence::after(setup, trial, 0, first)?;
+            let shut = ArrivalGap::after(setup, trial, 0, first)?;
             let span = trial.began(first + RENEWALS as usize - 1) - trial.began(first);
             best = best.min((trial.arrivals_in(0, shut.until, shut.from + span).len(), shut.length()));
         }
         let (leaked, shut) = best;
-        findings.forbid(
+        checks.forbid(
             "leaked_probes",
             leaked,
             format!("{leaked} probes got through while the pause was being renewed."),
@@ -183,14 +183,14 @@ pub(super) const INDEPENDENT_TIMERS: Case = Case {
         }
         script.pfc(0.0, Pfc::of(times)).run(trials)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["first priority", "second priority"], &["pause"]));
+        checks.plot(probe::plot(trial, &["first priority", "second priority"], &["pause"]));
         let first = probe::expected(setup, trial, 0, 0)?;
         first.require_over(trial, 0)?;
-        let ratio = probe::Silence::after(setup, trial, 1, 0)?.paused(trial).over(first.paused(trial));
+        let ratio = probe::ArrivalGap::after(setup, trial, 1, 0)?.paused(trial).over(first.paused(trial));
         let what = "The second priority's pause, as a share of the first's,";
-        findings.check(("pause_ratio", Unit::Ratio), ratio, Limits::between(0.1, 0.8), what);
+        checks.check(("pause_ratio", Unit::Ratio), ratio, Limits::between(0.1, 0.8), what);
         Ok(format!("The second priority paused for {} of the first's time.", Unit::Ratio.format(ratio.value)))
     },
 };

@@ -1,4 +1,4 @@
-//! What a NIC writes into the class byte.
+//! What a NIC writes into the TOS byte.
 
 use rocecheck_core::lab::IpVersion;
 use rocecheck_core::plan::Side;
@@ -76,15 +76,15 @@ pub(super) const TRAFFIC_CLASS_SETS_DSCP: Case = Case {
         }
         Ok(())
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let (mut plot, mut wrong) = (dscp_plot(), Vec::new());
         for (trial, (_, name)) in trials.iter().zip(transports(setup)) {
             let pairs = asked_and_seen(setup, trial, Side::Requester)?;
             plot = plot.with(Style::Points, name, dscp_points(&pairs));
             wrong.extend(changed_dscps(&pairs).map(|change| format!("{change} on {name}")));
         }
-        findings.plot(plot.with(Style::Expected, "equal", [(0.0, 0.0), (63.0, 63.0)]));
-        findings.forbid("wrong_dscps", wrong.len(), format!("The NIC sent DSCP {}.", list(&wrong)));
+        checks.plot(plot.with(Style::Expected, "equal", [(0.0, 0.0), (63.0, 63.0)]));
+        checks.forbid("wrong_dscps", wrong.len(), format!("The NIC sent DSCP {}.", list(&wrong)));
         let first = if setup.has(Transport::Uc) { "RC, UC" } else { "RC" };
         Ok(format!("All 64 DSCPs reached the wire unchanged on {first} and UD."))
     },
@@ -108,25 +108,25 @@ pub(super) const DATA_IS_ECT: Case = Case {
         let flows = (first..first + 4).map(|dscp| setup.flow(TrafficClass::new(dscp, Ecn::Ect0), Load::NONE));
         trials.run(&one_each(setup, "four DSCPs with ECT(0)", flows)).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
         let pairs = asked_and_seen(setup, trial, Side::Requester)?;
         let points = pairs.iter().map(|(asked, seen)| (asked.dscp().into(), f64::from(seen.ecn() as u8)));
         let plot =
             Plot::new("ECN bits on the wire", ("DSCP", Unit::Count), ("Codepoint; 3 is CE", Unit::Count));
-        findings.plot(plot.with(Style::Points, "captured", points).level(Style::Expected, "ECT(0)", 2.0));
+        checks.plot(plot.with(Style::Points, "captured", points).level(Style::Expected, "ECT(0)", 2.0));
         let with = |ecn| {
             pairs.iter().filter(|pair| pair.1.ecn() == ecn).map(|pair| pair.0.dscp()).collect::<Vec<_>>()
         };
         let marked = with(Ecn::Ce);
-        findings.forbid(
+        checks.forbid(
             "sent_as_ce",
             marked.len(),
             format!("Data left the NIC as CE with DSCP {}.", list(&marked)),
         );
         if setup.profile.claims(keys::DCQCN) {
             let deaf = with(Ecn::NotEct);
-            findings.forbid(
+            checks.forbid(
                 "sent_as_not_ect",
                 deaf.len(),
                 format!("Data left as Not-ECT with DSCP {}.", list(&deaf)),
@@ -152,13 +152,13 @@ pub(super) const REPLIES_KEEP_CLASS: Case = Case {
         let flows = [Operation::Write, Operation::Read].map(|operation| Flow { operation, ..flow.clone() });
         trials.run(&one_each(setup, "a WRITE and a READ", flows)).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
         let pairs = asked_and_seen(setup, trial, Side::Responder)?;
         let plot = dscp_plot().with(Style::Points, "replies", dscp_points(&pairs));
-        findings.plot(plot.with(Style::Expected, "equal", [(0.0, 0.0), (63.0, 63.0)]));
+        checks.plot(plot.with(Style::Expected, "equal", [(0.0, 0.0), (63.0, 63.0)]));
         let wrong: Vec<String> = changed_dscps(&pairs).collect();
-        findings.forbid(
+        checks.forbid(
             "wrong_dscps",
             wrong.len(),
             format!("The NIC's replies carried DSCP {}.", list(&wrong)),
@@ -184,7 +184,7 @@ pub(super) const CM_DEFAULT_TOS: Case = Case {
         let flow = Flow { through_cm: true, ..setup.flow(TrafficClass::default(), Load::NONE) };
         trials.run(&one_each(setup, "a connection through RDMA CM", [flow])).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
         let default = TrafficClass(setup.value(keys::CM_TOS)?);
         let packets = trial.packets_for(&setup.receiver, 0, Side::Responder);
@@ -196,9 +196,9 @@ pub(super) const CM_DEFAULT_TOS: Case = Case {
             ("DSCP captured", Unit::Count),
         );
         let plot = plot.with(Style::Points, "captured", dscp_points(&pairs));
-        findings.plot(plot.with(Style::Expected, "equal", [(0.0, 0.0), (63.0, 63.0)]));
+        checks.plot(plot.with(Style::Expected, "equal", [(0.0, 0.0), (63.0, 63.0)]));
         let wrong: Vec<String> = changed_dscps(&pairs).collect();
-        findings.forbid(
+        checks.forbid(
             "wrong_dscps",
             wrong.len(),
             format!("With a default TOS of {}, the connection sent DSCP {}.", default.0, list(&wrong)),

@@ -1,6 +1,6 @@
 //! What becomes of a class in the queues and across a switch.
 
-use crate::kit::probe::{self, Script, Silence};
+use crate::kit::probe::{self, ArrivalGap, Script};
 use crate::kit::*;
 
 pub(super) const CLASS_SELECTS_PRIORITY: Case = Case {
@@ -20,14 +20,16 @@ pub(super) const CLASS_SELECTS_PRIORITY: Case = Case {
         }
         script.run(trials)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(probe::plot(trial, &["probes"], &["0", "1", "2", "3", "4", "5", "6", "7"]));
+        checks.plot(probe::plot(trial, &["probes"], &["0", "1", "2", "3", "4", "5", "6", "7"]));
         let (dscp, wanted) = (setup.value(keys::DSCP)?, u8::from(setup.value(keys::PRIORITY)?));
         let mut stopping = Vec::new();
         for priority in Priority::all() {
             stopping.extend(
-                Silence::after(setup, trial, 0, priority.index())?.is_pause().then_some(u8::from(priority)),
+                ArrivalGap::after(setup, trial, 0, priority.index())?
+                    .is_pause()
+                    .then_some(u8::from(priority)),
             );
         }
         if stopping.is_empty() {
@@ -38,7 +40,7 @@ pub(super) const CLASS_SELECTS_PRIORITY: Case = Case {
             stopping.iter().filter(|&priority| *priority != wanted && !shared.contains(priority)).count();
         let failure =
             format!("DSCP {dscp} stops with priority {}; it must stop with {wanted}.", list(&stopping));
-        findings.forbid("wrong_priorities", stray + usize::from(!stopping.contains(&wanted)), failure);
+        checks.forbid("wrong_priorities", stray + usize::from(!stopping.contains(&wanted)), failure);
         Ok(format!("DSCP {dscp} stops with priority {}, and with no other.", list(&stopping)))
     },
 };
@@ -68,7 +70,7 @@ pub(super) const CLASS_SURVIVES_SWITCH: Case = Case {
         }
         trials.run(&plan).map(drop)
     },
-    judge: |_, trials, findings| {
+    judge: |_, trials, checks| {
         let [trial] = exactly(trials)?;
         let mut pairs = Vec::new();
         for (index, flow) in trial.plan.flows.iter().enumerate() {
@@ -82,21 +84,21 @@ pub(super) const CLASS_SURVIVES_SWITCH: Case = Case {
         }
         let points = pairs.iter().map(|(sent, seen)| (sent.0.into(), seen.0.into()));
         let plot =
-            Plot::new("The class byte across the switch", ("Sent", Unit::Count), ("Received", Unit::Count));
-        findings.plot(plot.with(Style::Points, "datagrams", points).with(
+            Plot::new("The TOS byte across the switch", ("Sent", Unit::Count), ("Received", Unit::Count));
+        checks.plot(plot.with(Style::Points, "datagrams", points).with(
             Style::Expected,
             "equal",
             [(0.0, 0.0), (255.0, 255.0)],
         ));
         let remarked = pairs.iter().filter(|(sent, seen)| sent.dscp() != seen.dscp()).count();
-        findings.forbid(
+        checks.forbid(
             "changed_dscps",
             remarked,
             format!("The switch changed the DSCP of {remarked} datagrams."),
         );
         let cleared =
             pairs.iter().filter(|(sent, seen)| sent.ecn() == Ecn::Ce && seen.ecn() != Ecn::Ce).count();
-        findings.forbid("cleared_marks", cleared, format!("The switch cleared CE on {cleared} datagrams."));
+        checks.forbid("cleared_marks", cleared, format!("The switch cleared CE on {cleared} datagrams."));
         Ok(format!("All {} datagrams kept their DSCP and their marks.", pairs.len()))
     },
 };

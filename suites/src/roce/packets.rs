@@ -108,14 +108,14 @@ pub(super) const HEADERS_CASE: Case = Case {
     needs: &[NIC, Need::ReceiverSees],
     extras: Extras { versions: &[IpVersion::Ipv4, IpVersion::Ipv6], ..Extras::NONE.revised(2) },
     experiment: |setup, trials| trials.run(&sample(setup)?).map(drop),
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
         let packets = sampled(setup, trial)?;
         let broken: Vec<_> = packets.iter().map(|packet| broken_rule(packet, packet.frame())).collect();
-        findings.plot(packets_plot(&packets, |n| broken[n].is_none()));
+        checks.plot(packets_plot(&packets, |n| broken[n].is_none()));
         let (count, rules) =
             (broken.iter().flatten().count(), broken.iter().flatten().collect::<BTreeSet<_>>());
-        findings.forbid(
+        checks.forbid(
             "wrong_headers",
             count,
             format!("In {count} of {} packets {}.", packets.len(), list(rules)),
@@ -134,7 +134,7 @@ pub(super) const STABLE_SOURCE_PORT: Case = Case {
     needs: &[NIC, Need::Flag(keys::PACKET_SPRAYING, false), Need::ReceiverSees],
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| trials.run(&sample(setup)?).map(drop),
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
         let mut packets = sampled(setup, trial)?;
         packets.retain(|packet| !packet.is_cnp() && !packet.bth.opcode.is_ud());
@@ -147,7 +147,7 @@ pub(super) const STABLE_SOURCE_PORT: Case = Case {
             ("Packet", Unit::Count),
             ("UDP source port", Unit::Count),
         );
-        findings.plot((1..).zip(ports.keys()).fold(plot, |plot, (number, &qp)| {
+        checks.plot((1..).zip(ports.keys()).fold(plot, |plot, (number, &qp)| {
             let own = (1..).zip(&packets).filter(|(_, packet)| packet.bth.destination_qp == qp);
             plot.with(
                 Style::Line,
@@ -157,7 +157,7 @@ pub(super) const STABLE_SOURCE_PORT: Case = Case {
         }));
         require(packets.len() > ports.len(), "No QP sent more than one packet. Check that traffic flows.")?;
         let wandering = ports.values().filter(|used| used.len() > 1).count();
-        findings.forbid(
+        checks.forbid(
             "wandering_qps",
             wandering,
             format!("{wandering} of {} QPs changed their source port.", ports.len()),
@@ -175,14 +175,14 @@ pub(super) const ICRC: Case = Case {
     needs: &[NIC, Need::ReceiverSees],
     extras: Extras::QUICK.revised(2),
     experiment: |setup, trials| trials.run(&sample(setup)?).map(drop),
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [sent] = exactly(trials)?;
         let packets = sampled(setup, sent)?;
         let right: Vec<bool> = packets.iter().filter_map(Packet::icrc_is_right).collect();
         require(right.len() == packets.len(), "The capture cut packets short of their ICRC.")?;
-        findings.plot(packets_plot(&packets, |n| right[n]));
+        checks.plot(packets_plot(&packets, |n| right[n]));
         let wrong = right.iter().filter(|&&right| !right).count();
-        findings.forbid(
+        checks.forbid(
             "wrong_icrcs_sent",
             wrong,
             format!("{wrong} of {} packets had a wrong ICRC.", right.len()),
@@ -208,12 +208,12 @@ pub(super) const ICRC_CHECKED: Case = Case {
             .run(&phantom::writes(setup, "a wrong ICRC between right ones", setup.settle() * 2, &writes)?)
             .map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(phantom::exchange_plot(setup, trial).event(trial.began(1).seconds(), "wrong ICRC"));
+        checks.plot(phantom::exchange_plot(setup, trial).event(trial.began(1).seconds(), "wrong ICRC"));
         phantom::require_heard(setup, trial)?;
         let taken = phantom::touched(trial, 1) || !phantom::answers(setup, trial, 1).is_empty();
-        findings.forbid(
+        checks.forbid(
             "wrong_icrcs_taken",
             taken.into(),
             "The NIC executed or answered a packet with a wrong ICRC.",

@@ -24,9 +24,9 @@ fn packet(packet: u32, slot: usize) -> Write {
     Write { packet: Some(packet), ..Write::next(0, slot, Ecn::Ect0) }
 }
 
-fn heard<'a>(setup: &Setup, trials: &'a [Trial], findings: &mut Findings) -> Result<&'a Trial, Stop> {
+fn heard<'a>(setup: &Setup, trials: &'a [Trial], checks: &mut Checks) -> Result<&'a Trial, Stop> {
     let [trial] = exactly(trials)?;
-    findings.plot(phantom::exchange_plot(setup, trial));
+    checks.plot(phantom::exchange_plot(setup, trial));
     phantom::require_heard(setup, trial).map(|()| trial)
 }
 
@@ -44,17 +44,17 @@ pub(super) const ACCEPTS_CE: Case = Case {
             (0..5).map(|slot| Write::next(0, slot, if slot == 0 { Ecn::Ect0 } else { Ecn::Ce })).collect();
         exchange(setup, trials, "marked writes", &writes)
     },
-    judge: |setup, trials, findings| {
-        let trial = heard(setup, trials, findings)?;
+    judge: |setup, trials, checks| {
+        let trial = heard(setup, trials, checks)?;
         let marked = trial
             .packets(&setup.receiver, true)
             .filter(|(_, packet)| packet.route.class.ecn() == Ecn::Ce)
             .count();
-        findings.report(("marks_sent", Unit::Count), Interval::exact(marked as f64));
+        checks.report(("marks_sent", Unit::Count), Interval::exact(marked as f64));
         require(marked == 4, format!("The capture shows {marked} marked packets where 4 were planned."))?;
         let refused =
             (1..5).filter(|&n| !(phantom::holds(trial, n) && phantom::acknowledged(setup, trial, n))).count();
-        findings.forbid(
+        checks.forbid(
             "marked_not_delivered",
             refused,
             format!("{refused} of 4 marked packets were not delivered and acknowledged."),
@@ -73,8 +73,8 @@ pub(super) const NAK_ON_GAP: Case = Case {
     needs: &[NIC, Need::Flag(keys::OUT_OF_ORDER, false), Need::Phantoms(1)],
     extras: Extras::NONE,
     experiment: |setup, trials| exchange(setup, trials, "a gap", &[packet(0, 0), packet(2, 2), packet(1, 1)]),
-    judge: |setup, trials, findings| {
-        let trial = heard(setup, trials, findings)?;
+    judge: |setup, trials, checks| {
+        let trial = heard(setup, trials, checks)?;
         require(
             phantom::holds(trial, 1),
             "The packet that filled the gap was not executed, so the QP may have failed.",
@@ -82,7 +82,7 @@ pub(super) const NAK_ON_GAP: Case = Case {
         let named = phantom::answers(setup, trial, 1)
             .iter()
             .any(|&(psn, aeth)| (psn, aeth.syndrome) == (1, Aeth::NAK_SEQUENCE));
-        findings.forbid("missing_naks", (!named).into(), "The NIC sent no NAK for the missing packet.");
+        checks.forbid("missing_naks", (!named).into(), "The NIC sent no NAK for the missing packet.");
         Ok("The gap drew a sequence NAK for the missing packet.".into())
     },
 };
@@ -96,22 +96,22 @@ pub(super) const DUPLICATE_NOT_EXECUTED: Case = Case {
     needs: NEEDS,
     extras: Extras::NONE,
     experiment: |setup, trials| exchange(setup, trials, "a duplicate", &[packet(0, 0), packet(0, 1)]),
-    judge: |setup, trials, findings| {
-        let trial = heard(setup, trials, findings)?;
-        findings.forbid(
+    judge: |setup, trials, checks| {
+        let trial = heard(setup, trials, checks)?;
+        checks.forbid(
             "duplicates_executed",
             phantom::touched(trial, 1).into(),
             "The NIC executed the duplicate.",
         );
         let silent = !phantom::acknowledged(setup, trial, 1);
-        findings.forbid("duplicates_unanswered", silent.into(), "The NIC did not acknowledge the duplicate.");
+        checks.forbid("duplicates_unanswered", silent.into(), "The NIC did not acknowledge the duplicate.");
         Ok("The duplicate was acknowledged and left the memory untouched.".into())
     },
 };
 
 pub(super) const GO_BACK_N: Case = Case {
     id: "roce::go_back_n",
-    requirement: "After a loss the sender resumes at the lost packet, or resends only that one.",
+    requirement: "After a loss the sender resumes at the lost packet, or retransmits only that one.",
     source: (Level::VendorPractice, "Guo et al., SIGCOMM 2016, on the livelock of restarting the message"),
     method: "The device WRITEs 16 packets to a phantom peer, which reports packet 8 as lost and captures \
              what follows.",
@@ -130,29 +130,29 @@ pub(super) const GO_BACK_N: Case = Case {
         tap(&mut plan, &setup.receiver, HEADERS);
         trials.run(&plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(phantom::exchange_plot(setup, trial).event(trial.began(0).seconds(), "NAK"));
+        checks.plot(phantom::exchange_plot(setup, trial).event(trial.began(0).seconds(), "NAK"));
         let first = trial.evidence.connections[0].requester.psn;
         let packets = trial.packets_for(&setup.receiver, 0, Side::Responder);
-        let (sent, resent): (Vec<_>, Vec<_>) = packets
+        let (sent, retransmitted): (Vec<_>, Vec<_>) = packets
             .map(|(at, packet)| (at, psn_distance(first, packet.bth.psn)))
             .partition(|&(at, _)| at < trial.began(0));
         require(
             sent.len() >= PACKETS as usize,
             "The device did not send its whole message. Check the phantom's address.",
         )?;
-        let &(_, resumed) = resent
+        let &(_, resumed) = retransmitted
             .first()
-            .ok_or_else(|| setup.no_effect_of_packets("The NIC resent nothing after a NAK."))?;
-        findings.report(("packets_resent", Unit::Count), Interval::exact(resent.len() as f64));
+            .ok_or_else(|| setup.no_effect_of_packets("The NIC retransmitted nothing after a NAK."))?;
+        checks.report(("packets_resent", Unit::Count), Interval::exact(retransmitted.len() as f64));
         let limits = Limits::between(LOST.into(), LOST.into());
-        findings.check(
+        checks.check(
             ("resumed_at", Unit::Count),
             Interval::exact(resumed.into()),
             limits,
             "The packet at which the NIC resumed",
         );
-        Ok(format!("The NIC resumed at the lost packet; the loss cost {} packets.", resent.len()))
+        Ok(format!("The NIC resumed at the lost packet; the loss cost {} packets.", retransmitted.len()))
     },
 };

@@ -70,7 +70,7 @@ fn experiment(setup: &Setup, trials: &mut Trials<'_>) -> Result<(), Stop> {
     Ok(())
 }
 
-fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
+fn judge(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Ending {
     let timer = Timers::of(setup)?.detection;
     let answers: Vec<Answer> =
         trials.iter().map(|trial| storm::answer(setup, trial)).collect::<Result<_, _>>()?;
@@ -81,7 +81,7 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
             _ => None,
         })
     };
-    findings.plot(
+    checks.plot(
         Plot::new("The search", ("Trial", Unit::Count), ("Length of the storm", Unit::Seconds))
             .with(Style::Points, "fired", points(true))
             .with(Style::Points, "did not fire", points(false))
@@ -94,6 +94,6 @@ fn judge(setup: &Setup, trials: &[Trial], findings: &mut Findings) -> Ending {
         return Err(Stop::Fail(format!("The watchdog did not fire in a storm of {quiet}.")));
     }
     let found = Interval::between(least.min(firing).seconds(), (firing + setup.slack()).seconds());
-    findings.check(DETECTION, found, timer.limits(), "The detection time");
+    checks.check(DETECTION, found, timer.limits(), "The detection time");
     Ok(format!("The watchdog fired in a storm of {firing}, and its timer is {least} or more."))
 }

@@ -1,10 +1,10 @@
 //! The PFC watchdog of a switch, seen from the traffic alone.
 
 mod detection;
+mod false_triggers;
 mod limits;
-mod reach;
 mod restoration;
-mod restraint;
+mod scope;
 mod storm;
 
 pub(crate) use self::limits::Timers;
@@ -14,13 +14,13 @@ pub(crate) const CASES: &[&Case] = &[
     &detection::FIRES,
     &restoration::RESTORES,
     &restoration::RESTORES_UNDER_RESUMES,
-    &restraint::NOT_ON_SHORT_STORM,
-    &restraint::NOT_ON_SPARSE_PAUSES,
-    &reach::ACTION,
-    &reach::RELEASES_UPSTREAM,
-    &reach::SPARES_OTHER_QUEUES,
-    &reach::SEVERAL_PORTS,
-    &reach::COUNTERS_MATCH,
+    &false_triggers::NOT_ON_SHORT_STORM,
+    &false_triggers::NOT_ON_SPARSE_PAUSES,
+    &scope::ACTION,
+    &scope::RELEASES_UPSTREAM,
+    &scope::SPARES_OTHER_QUEUES,
+    &scope::SEVERAL_PORTS,
+    &scope::COUNTERS_MATCH,
 ];
 
 pub(crate) const WATCHDOG: Need = Need::Claim(keys::WATCHDOG);

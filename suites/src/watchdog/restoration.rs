@@ -152,9 +152,9 @@ pub(super) const RESTORES: Case = Case {
         }
         Ok(())
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let (timers, first) = (Timers::of(setup)?, last(&trials[..trials.len().min(1)])?);
-        findings.plot(plot(first));
+        checks.plot(plot(first));
         let (least, most) = brackets(setup, &timers, trials)?;
         if most == Time::NEVER {
             let state = if first.plan.label.starts_with(PACED) {
@@ -165,11 +165,11 @@ pub(super) const RESTORES: Case = Case {
             return Err(Stop::Fail(format!("The queue was {state} {} after the storm.", timers.rest())));
         }
         let found = Interval::between(least.min(most).seconds(), most.seconds());
-        findings.check(RESTORATION, found, timers.restoration.limits(), "The restoration time");
+        checks.check(RESTORATION, found, timers.restoration.limits(), "The restoration time");
         if let Some(restored) = first.arrivals(ADDED).first().filter(|_| first.plan.label.starts_with(PACED))
         {
             let relapses = first.lost(ADDED).saturating_sub(restored.message as usize);
-            findings.forbid(
+            checks.forbid(
                 "dropped_after_restoration",
                 relapses,
                 format!("The queue dropped {relapses} probes after it was restored."),
@@ -211,9 +211,9 @@ pub(super) const RESTORES_UNDER_RESUMES: Case = Case {
         }
         Ok(())
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let (timers, (resumed, control)) = (Timers::of(setup)?, trials.split_at(trials.len().min(1)));
-        findings.plot(plot(last(resumed)?));
+        checks.plot(plot(last(resumed)?));
         let (least, most) = brackets(setup, &timers, resumed)?;
         if most == Time::NEVER {
             require(
@@ -222,11 +222,11 @@ pub(super) const RESTORES_UNDER_RESUMES: Case = Case {
             )?;
         } else {
             // How soon it comes is the business of watchdog::restores.
-            findings.report(UNDER_RESUMES, Interval::between(least.min(most).seconds(), most.seconds()));
+            checks.report(UNDER_RESUMES, Interval::between(least.min(most).seconds(), most.seconds()));
         }
         let failure =
             format!("The queue was not restored in {} while frames of 0 quanta arrived.", timers.rest());
-        findings.forbid("queues_not_restored", (most == Time::NEVER).into(), failure);
+        checks.forbid("queues_not_restored", (most == Time::NEVER).into(), failure);
         Ok(format!("The queue was back to normal within {most}, though frames of 0 quanta arrived."))
     },
 };

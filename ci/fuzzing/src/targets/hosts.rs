@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::text;
 use rocecheck_inspect::counters::diagnose;
 
-static BUILT_IN: LazyLock<Knowledge> = LazyLock::new(Knowledge::built_in);
+static BUILT_IN: LazyLock<NicDatabase> = LazyLock::new(NicDatabase::built_in);
 
 pub fn run(bytes: &[u8]) {
     if let Ok(after) = text::read_any("input", bytes, &BUILT_IN) {
@@ -19,10 +19,10 @@ pub fn run(bytes: &[u8]) {
             assert!(diagnosis.origins.iter().all(|origin| origin.links > 0 && origin.share <= Some(1.0)));
         }
     }
-    // A copy of the built-in knowledge takes longer than all the rest, and every such file has a table.
+    // A copy of the built-in NIC database takes longer than all the rest, and every such file has a table.
     if bytes.contains(&b'[')
-        && let Ok(knowledge) = BUILT_IN.clone().with_file("input", bytes)
+        && let Ok(nic_database) = BUILT_IN.clone().with_file("input", bytes)
     {
-        let _ = text::read_any("input", b"rx_prio3_pause: 18446744073709551615\nstops_3: 1\n", &knowledge);
+        let _ = text::read_any("input", b"rx_prio3_pause: 18446744073709551615\nstops_3: 1\n", &nic_database);
     }
 }

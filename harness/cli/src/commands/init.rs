@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use rocecheck_core::advice::Finding;
 use rocecheck_core::file;
+use rocecheck_core::remote_shell::shell_line;
 use rocecheck_core::text::printable;
-use rocecheck_core::way::shell_line;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_lab::draft::{Draft, draft};
 use rocecheck_labfile::{Host, LabFile};
 use rocecheck_reports::{Terminal, findings_text};
@@ -48,7 +48,7 @@ pub fn init(options: &Init, format: Format) -> Result<u8, Failure> {
         return Err(Failure(format!("{} is named twice; name each host once", twice.1.name)));
     }
     let cancel = signals::cancellation()?;
-    let Draft { text, findings } = draft(&hosts, &Knowledge::built_in(), &cancel);
+    let Draft { text, findings } = draft(&hosts, &NicDatabase::built_in(), &cancel);
     let text = text.filter(|_| !cancel.is_cancelled());
     if let Some(text) = &text {
         file::create(&options.out, |file| file.write_all(text.as_bytes()))
@@ -61,7 +61,7 @@ pub fn init(options: &Init, format: Format) -> Result<u8, Failure> {
         }
     }
     let text = text.ok_or_else(|| {
-        Failure(format!("no port can be used, so {name} was not written; mend what stands above"))
+        Failure(format!("no port can be used, so {name} was not written; fix what stands above"))
     })?;
     let lab = LabFile::parse(&name, text.as_bytes())?;
     let (ports, cables, next) =

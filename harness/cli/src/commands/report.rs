@@ -6,17 +6,17 @@ use std::{io, slice};
 
 use clap::Args;
 use rocecheck_core::case::{Case, Outcome};
+use rocecheck_core::checks::Checks;
 use rocecheck_core::evidence::Evidence;
-use rocecheck_core::findings::Findings;
 use rocecheck_core::needs::{self, Need};
 use rocecheck_core::plan::Plan;
 use rocecheck_core::profile::{LAB_FILE, Profile, Source};
 use rocecheck_core::record::{CaseResult, DeviceResult, JudgedAgain, Kind, SkipKind, Verdict};
+use rocecheck_core::remote_shell::shell_line;
 use rocecheck_core::roles::Setup;
 use rocecheck_core::store::{Damage, Store, StoredTrials, case_folder};
-use rocecheck_core::testbed::{Bench, Broken};
+use rocecheck_core::testbed::{Bench, TestbedError};
 use rocecheck_core::trials::Trial;
-use rocecheck_core::way::shell_line;
 
 use super::run::outline;
 use crate::output::Format;
@@ -115,10 +115,10 @@ fn confirmed(device: &str, result: &CaseResult, stored: StoredTrials) -> Result<
     let Some(case) = case_of(result).filter(|_| result.checksums.is_empty() && is_judged) else {
         return Ok(stored);
     };
-    let mut findings = Findings::default();
-    let ending = (case.judge)(&stored.setup, &stored.trials, &mut findings);
-    if findings.conclude(ending).0 == result.verdict
-        && findings.measurements.iter().all(|found| result.measurements.contains(found))
+    let mut checks = Checks::default();
+    let ending = (case.judge)(&stored.setup, &stored.trials, &mut checks);
+    if checks.conclude(ending).0 == result.verdict
+        && checks.measurements.iter().all(|found| result.measurements.contains(found))
     {
         return Ok(stored);
     }
@@ -160,10 +160,11 @@ impl Bench for Replay<'_> {
 
     fn begin_case(&mut self) {}
 
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
         let next = self.trials.next().filter(|trial| trial.plan == *plan);
         self.strayed |= next.is_none();
-        next.map(|trial| trial.evidence.clone()).ok_or_else(|| Broken("This trial was not stored.".into()))
+        next.map(|trial| trial.evidence.clone())
+            .ok_or_else(|| TestbedError("This trial was not stored.".into()))
     }
 }
 

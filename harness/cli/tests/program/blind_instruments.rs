@@ -7,7 +7,7 @@ use rocecheck_core::evidence::Evidence;
 use rocecheck_core::needs::Need;
 use rocecheck_core::plan::Plan;
 use rocecheck_core::record::Verdict;
-use rocecheck_core::testbed::{Bench, Broken, Testbed};
+use rocecheck_core::testbed::{Bench, Testbed, TestbedError};
 use rocecheck_core::units::BitRate;
 use rocecheck_model::ModelTestbed;
 use rocecheck_model::reference::{Alterations, Behaviour};
@@ -29,7 +29,7 @@ impl Bench for Spoilt<'_> {
         self.2 = false;
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
         let mut evidence = self.0.run(plan)?;
         self.2 |= self.1(&mut evidence);
         Ok(evidence)

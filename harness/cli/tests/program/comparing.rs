@@ -17,7 +17,7 @@ const NIC: &str = "reference-nic";
 )]
 #[case::moved_within_limits("cnp::", "cnp:: --set cnp_interval=53us", 0, "cnp_interval: ")]
 #[case::new_failure("cnp::", "cnp:: --fault cnp-wrong-dscp", 1, "cnp_dscp: 48 → 40")]
-#[case::mended("cnp:: --fault cnp-wrong-dscp", "cnp::", 0, "fail → pass")]
+#[case::fixed("cnp:: --fault cnp-wrong-dscp", "cnp::", 0, "fail → pass")]
 #[case::lost_to_a_skip("roce::", "roce:: --instruments hardware", 1, "pass → skipped")]
 #[case::lost_to_a_doubt("min_interval", "min_interval --set cnp_interval=55us", 1, "pass → inconclusive")]
 #[case::left_out("cnp::", "cnp::class", 1, "pass → absent")]

@@ -1,8 +1,8 @@
 //! The DCBX judge on frames that other implementations sent.
 
 use rocecheck::job::{Job, select_cases};
+use rocecheck_core::checks::Checks;
 use rocecheck_core::evidence::{Capture, Evidence};
-use rocecheck_core::findings::Findings;
 use rocecheck_core::plan::Plan;
 use rocecheck_core::profile::{Layer, Source};
 use rocecheck_core::record::Verdict;
@@ -31,9 +31,9 @@ fn judge(frames: Vec<Record>, settings: &str) -> (Verdict, String) {
     let setup = item.setup.unwrap();
     let captures = vec![Capture { port: setup.receiver.port.name.clone(), drops: 0, frames }];
     let trial = Trial { plan: Plan::default(), evidence: Evidence { captures, ..Evidence::default() } };
-    let mut findings = Findings::default();
-    let ending = (item.case.judge)(&setup, &[trial], &mut findings);
-    findings.conclude(ending)
+    let mut checks = Checks::default();
+    let ending = (item.case.judge)(&setup, &[trial], &mut checks);
+    checks.conclude(ending)
 }
 
 /// `lldpd.pcapng` holds what lldpd 1.0.16 sent on a veth pair when given three custom TLVs: PFC on

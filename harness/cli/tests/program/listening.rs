@@ -7,8 +7,8 @@ use rocecheck_core::evidence::{Capture, Evidence};
 use rocecheck_core::plan::Plan;
 use rocecheck_core::profile::Source;
 use rocecheck_core::record::{CaseResult, Verdict};
-use rocecheck_core::testbed::{Bench, Broken, Testbed};
-use rocecheck_core::trials::Overheard;
+use rocecheck_core::testbed::{Bench, Testbed, TestbedError};
+use rocecheck_core::trials::SharedCapture;
 use rocecheck_core::units::BitRate;
 use rocecheck_frames::Mac;
 use rocecheck_frames::capture::Record;
@@ -36,7 +36,7 @@ impl Bench for Port {
 
     fn begin_case(&mut self) {}
 
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
         let (mut frames, length) = (Vec::new(), plan.duration.seconds().round() as u64);
         for second in 0..length {
             for (&((every, dcbx), phase), number) in self.agents.iter().zip(1..) {
@@ -66,10 +66,12 @@ fn results(agents: &[Agent], settings: &str) -> Vec<Vec<CaseResult>> {
     let job = Job::new(testbed.lab(), &device, Some(&source), &cases).unwrap();
     let both = |phases: [u64; 2]| {
         let mut port = Port { agents: agents.iter().copied().zip(phases).collect(), now: 0 };
-        let mut overheard = Overheard::default();
+        let mut shared_capture = SharedCapture::default();
         let items = job.items.iter();
         items
-            .map(|item| item.case.run_after(item.setup.as_ref().unwrap(), &mut port, &mut overheard).result)
+            .map(|item| {
+                item.case.run_after(item.setup.as_ref().unwrap(), &mut port, &mut shared_capture).result
+            })
             .collect()
     };
     (0..60).flat_map(|first| (0..60).map(move |second| [first, second])).map(both).collect()

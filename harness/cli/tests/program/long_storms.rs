@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use rocecheck::job::{Job, select_cases};
 use rocecheck_core::evidence::Evidence;
-use rocecheck_core::plan::{Plan, Tap};
+use rocecheck_core::plan::{CaptureSpec, Plan};
 use rocecheck_core::record::Verdict;
-use rocecheck_core::testbed::{Bench, Broken, Testbed};
+use rocecheck_core::testbed::{Bench, Testbed, TestbedError};
 use rocecheck_core::units::BitRate;
 use rocecheck_model::ModelTestbed;
 use rocecheck_model::reference::{Alterations, Behaviour};
@@ -15,7 +15,7 @@ use rstest::rstest;
 use crate::support::measurement;
 
 /// A bench that also captures at a port, unknown to the case.
-struct Tapped<'a>(Box<dyn Bench + 'a>, Tap);
+struct Tapped<'a>(Box<dyn Bench + 'a>, CaptureSpec);
 
 impl Bench for Tapped<'_> {
     fn facts(&self) -> BTreeMap<String, String> {
@@ -26,7 +26,7 @@ impl Bench for Tapped<'_> {
         self.0.begin_case();
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
         let absent = plan.taps.iter().all(|tap| tap.port != self.1.port);
         let taps = plan.taps.iter().chain(absent.then_some(&self.1)).cloned().collect();
         let mut evidence = self.0.run(&Plan { taps, ..plan.clone() })?;
@@ -44,7 +44,7 @@ fn a_storm_sent_frame_by_frame_gives_the_same_timer(#[case] id: &str, #[case] ke
     let (device, cases) = (&testbed.lab().devices[1], select_cases(&[id.into()], false).unwrap());
     let item = Job::new(testbed.lab(), device, None, &cases).unwrap().items.remove(0);
     let setup = item.setup.unwrap();
-    let tap = Tap { port: setup.receiver.port.name.clone(), snap: 64, control_only: true };
+    let tap = CaptureSpec { port: setup.receiver.port.name.clone(), snap: 64, control_only: true };
     let short = item.case.run(&setup, testbed.open(device).unwrap().as_mut()).result;
     let full = item.case.run(&setup, &mut Tapped(testbed.open(device).unwrap(), tap)).result;
     for result in [short, full] {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rocecheck_core::findings::Findings;
+use rocecheck_core::checks::Checks;
 use rocecheck_core::record::Verdict;
 use rocecheck_core::store::Store;
 use tempfile::TempDir;
@@ -23,11 +23,11 @@ pub fn judge_again(store: &Store) -> usize {
             let stored = store.load_trials(&device.name, result).unwrap();
             let case = rocecheck_suites::cases().find(|case| case.id == result.id).unwrap();
             if case.extras.revision == result.revision {
-                let mut findings = Findings::default();
-                let ending = (case.judge)(&stored.setup, &stored.trials, &mut findings);
-                assert_eq!(findings.conclude(ending).0, result.verdict, "{}", result.id);
+                let mut checks = Checks::default();
+                let ending = (case.judge)(&stored.setup, &stored.trials, &mut checks);
+                assert_eq!(checks.conclude(ending).0, result.verdict, "{}", result.id);
                 assert!(
-                    findings.measurements.iter().all(|found| result.measurements.contains(found)),
+                    checks.measurements.iter().all(|found| result.measurements.contains(found)),
                     "{}",
                     result.id
                 );

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use rocecheck::job::{Job, select_cases};
 use rocecheck::runner::Runner;
+use rocecheck_core::dry_run::DryRun;
 use rocecheck_core::evidence::Evidence;
-use rocecheck_core::lab::{Cable, Device, Lab, PauseSource, Plug, Port};
+use rocecheck_core::lab::{Cable, Device, Lab, LinkEnd, PauseSource, Port};
 use rocecheck_core::plan::Plan;
 use rocecheck_core::profile::keys;
 use rocecheck_core::record::{CaseResult, Verdict};
-use rocecheck_core::rehearsal::Rehearsal;
-use rocecheck_core::testbed::{Bench, Broken, Testbed};
+use rocecheck_core::testbed::{Bench, Testbed, TestbedError};
 use rocecheck_core::units::{BitRate, Time};
 use rocecheck_frames::Mac;
 use rocecheck_model::ModelTestbed;
@@ -41,7 +41,7 @@ fn add_third_host(lab: &mut Lab) {
     });
     lab.ports.last_mut().unwrap().instruments.phantoms.clear();
     lab.cables.push(Cable {
-        ends: [Plug::Port("third".into()), Plug::Switch("leaf".into())],
+        ends: [LinkEnd::Port("third".into()), LinkEnd::Switch("leaf".into())],
         ..lab.cables[0].clone()
     });
 }
@@ -75,19 +75,19 @@ fn passes(results: &[CaseResult]) -> usize {
 }
 
 #[test]
-fn a_rehearsal_finds_the_longest_storm_of_every_case() {
+fn a_dry_run_finds_the_longest_storm_of_every_case() {
     let (testbed, mut storming) = (model(&[], |_| ()), 0);
     for device in [NIC, SWITCH] {
         let job = job(&testbed, device, &[]);
         let mut bench = testbed.open(&job.device).unwrap();
         for (item, setup) in job.items.iter().filter_map(|item| Some((item, item.setup.as_ref().ok()?))) {
-            let (rehearsal, trials) =
-                (Rehearsal::of(item.case, setup), item.case.run(setup, bench.as_mut()).trials);
+            let (dry_run, trials) =
+                (DryRun::of(item.case, setup), item.case.run(setup, bench.as_mut()).trials);
             let storms =
                 trials.iter().flat_map(|trial| trial.plan.storms(|_| setup.receiver.speed.pause_time(1)));
             let (real, rehearsed) = (
                 storms.map(|storm| storm.length).max(),
-                rehearsal.storms.iter().map(|storm| storm.length).max(),
+                dry_run.storms.iter().map(|storm| storm.length).max(),
             );
             assert!(real <= rehearsed, "{}: {real:?}, and rehearsed {rehearsed:?}", item.case.id);
             storming += usize::from(real.is_some());
@@ -122,7 +122,7 @@ fn congestion_stands_in_for_a_tester_that_sends_no_pfc(#[case] faults: &[&str], 
         lab.ports.iter_mut().for_each(|port| port.instruments.pauses = PauseSource::Nothing);
     });
     let job = job(&testbed, NIC, &["pfc::honours_switch_pause"]);
-    assert!(Rehearsal::of(job.items[0].case, job.items[0].setup.as_ref().unwrap()).pausing.is_empty());
+    assert!(DryRun::of(job.items[0].case, job.items[0].setup.as_ref().unwrap()).pausing.is_empty());
     assert_eq!(verdict(&testbed, "pfc::honours_switch_pause"), expected);
 }
 
@@ -269,7 +269,7 @@ impl Testbed for Latching {
         self.model.lab_mut()
     }
 
-    fn open(&self, device: &Device) -> Result<Box<dyn Bench + '_>, Broken> {
+    fn open(&self, device: &Device) -> Result<Box<dyn Bench + '_>, TestbedError> {
         Ok(Box::new(LatchingBench { inner: self.model.open(device)?, recovers: self.recovers, shut: false }))
     }
 }
@@ -281,7 +281,7 @@ impl Bench for LatchingBench<'_> {
 
     fn begin_case(&mut self) {}
 
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
         let mut evidence = self.inner.run(plan)?;
         self.shut |= !plan.steps.is_empty();
         evidence
@@ -292,7 +292,7 @@ impl Bench for LatchingBench<'_> {
         Ok(evidence)
     }
 
-    fn recover(&mut self, _: &[&str]) -> Result<bool, Broken> {
+    fn recover(&mut self, _: &[&str]) -> Result<bool, TestbedError> {
         self.shut &= !self.recovers;
         Ok(self.recovers)
     }

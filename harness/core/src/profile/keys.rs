@@ -30,7 +30,6 @@ pub struct Description {
     pub name: &'static str,
     /// What it accepts.
     pub shape: Shape,
-    /// What it means.
     pub meaning: &'static str,
 }
 
@@ -115,7 +114,7 @@ keys! {
     SECOND_DSCP: u8 = "qos.second_dscp", Shape::Whole(63), "The DSCP of a second lossless class with a queue of its own, if there is one.";
     SECOND_PRIORITY: Priority = "qos.second_priority", Shape::Whole(7), "The priority that this DSCP selects.";
     SHARED_PRIORITIES: Vec<u8> = "qos.shared_priorities", Shape::List(7), "Lossless priorities that share the first one's queue, and may stall it.";
-    CM_TOS: u8 = "qos.cm_tos", Shape::Whole(255), "The class byte of a connection that the NIC initiates through RDMA CM when the application sets no TOS: its `default_roce_tos`.";
+    CM_TOS: u8 = "qos.cm_tos", Shape::Whole(255), "The TOS byte of a connection that the NIC initiates through RDMA CM when the application sets no TOS: its `default_roce_tos`.";
 
     PACKET_SPRAYING: bool = "roce.packet_spraying", Shape::Flag, "The NIC spreads the packets of one QP over several UDP source ports.";
     OUT_OF_ORDER: bool = "roce.out_of_order", Shape::Flag, "The NIC places packets that arrive out of order, and sends no NAK for the gap.";

@@ -40,7 +40,6 @@ pub type Layer = BTreeMap<String, Value>;
 /// A value and where it came from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
-    /// The value.
     pub value: Value,
     /// The layer that gave it.
     pub origin: String,

@@ -25,7 +25,7 @@ use crate::file::{self, Checksum};
 use crate::record::{CaseResult, ErrorKind, FORMAT, Run, Verdict};
 use crate::roles::Setup;
 use crate::text::{file_name, file_name_within};
-use crate::trials::{Trial, Void};
+use crate::trials::{InvalidTrial, Trial};
 
 const RUN: &str = "run.json";
 const WAIVERS: &str = "waivers.toml";
@@ -96,7 +96,7 @@ pub struct StoredTrials {
     /// The trials that were judged.
     pub trials: Vec<Trial>,
     /// The attempts that were not.
-    pub void: Vec<Void>,
+    pub void: Vec<InvalidTrial>,
 }
 
 /// A run folder.
@@ -144,7 +144,6 @@ impl Store {
         })
     }
 
-    /// Where it is.
     pub fn folder(&self) -> &Path {
         &self.folder
     }

@@ -37,12 +37,10 @@ impl Time {
         Self(millis.saturating_mul(1_000_000_000))
     }
 
-    /// From seconds.
     pub fn from_seconds(seconds: f64) -> Self {
         Self((seconds * PICOS_PER_SECOND as f64).round() as i64)
     }
 
-    /// In seconds.
     pub fn seconds(self) -> f64 {
         self.0 as f64 / PICOS_PER_SECOND as f64
     }

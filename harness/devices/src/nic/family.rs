@@ -28,7 +28,6 @@ pub struct Family {
     pub runs_dcqcn: bool,
     /// Its congestion control, for people.
     pub algorithm: String,
-    /// The QPs that it has.
     pub qp_types: Vec<QpType>,
     /// The built-in profile that suits it.
     pub profile: String,
@@ -48,7 +47,6 @@ pub struct Family {
 /// Where a counter is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Table {
-    /// `ethtool -S`.
     Ethtool,
     /// `rdma statistic`, or `hw_counters` in sysfs.
     Rdma,
@@ -62,7 +60,6 @@ pub(super) struct Meaning {
     pub(super) scale: u64,
 }
 
-/// A type of QP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum QpType {

@@ -31,13 +31,13 @@ type Files = Vec<(String, String)>;
 /// Every family of NICs. It travels as the text of the user's files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "Files", try_from = "Files")]
-pub struct Knowledge {
+pub struct NicDatabase {
     /// The generic family is the first.
     families: Vec<Family>,
     files: Files,
 }
 
-impl Knowledge {
+impl NicDatabase {
     /// What the program knows by itself.
     pub fn built_in() -> Self {
         static FAMILIES: OnceLock<Vec<Family>> = OnceLock::new();
@@ -69,7 +69,6 @@ impl Knowledge {
         self.families.iter().find(named).unwrap_or(&self.families[0])
     }
 
-    /// Every family.
     pub fn families(&self) -> &[Family] {
         &self.families
     }
@@ -109,13 +108,13 @@ fn lay(families: &mut Vec<Family>, name: &str, text: &str) -> Result<(), FileErr
     file::lay(families, text).map_err(|problem| FileError::new(name, text, problem))
 }
 
-impl From<Knowledge> for Files {
-    fn from(knowledge: Knowledge) -> Self {
-        knowledge.files
+impl From<NicDatabase> for Files {
+    fn from(nic_database: NicDatabase) -> Self {
+        nic_database.files
     }
 }
 
-impl TryFrom<Files> for Knowledge {
+impl TryFrom<Files> for NicDatabase {
     type Error = FileError;
 
     fn try_from(files: Files) -> Result<Self, FileError> {

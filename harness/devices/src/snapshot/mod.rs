@@ -49,7 +49,6 @@ pub struct Node {
     pub counter_age: f64,
     /// Kernel, software release and the like, under names for people.
     pub facts: BTreeMap<String, String>,
-    /// Its ports.
     pub ports: Vec<PortState>,
     /// What could not be read, each with its cause and its fix.
     pub problems: Vec<String>,

@@ -22,7 +22,6 @@ pub struct Qos {
     pub global_pause: Option<bool>,
     /// What selects a packet's priority.
     pub trust: Option<Trust>,
-    /// The priority of each DSCP.
     pub dscp_priority: BTreeMap<u8, u8>,
     /// Each priority's queue and buffer.
     pub lanes: BTreeMap<u8, Lane>,
@@ -32,13 +31,11 @@ pub struct Qos {
     pub dcbx: Option<DcbxAgent>,
     /// Whether it takes its peer's settings.
     pub willing: Option<bool>,
-    /// The class byte of RDMA CM's connections.
+    /// The TOS byte of RDMA CM's connections.
     pub roce_tos: Option<u8>,
-    /// A class byte that the driver forces on every QP.
+    /// A TOS byte that the driver forces on every QP.
     pub forced_class: Option<u8>,
-    /// The DSCP of CNPs.
     pub cnp_dscp: Option<u8>,
-    /// The priority of CNPs.
     pub cnp_priority: Option<u8>,
     /// The priorities on which a NIC answers marks with CNPs.
     pub notifies: Option<Vec<u8>>,
@@ -75,7 +72,7 @@ impl Qos {
         self.priority_of(dscp).or(self.cnp_priority)
     }
 
-    /// The class byte that a host gives its RoCE traffic.
+    /// The TOS byte that a host gives its RoCE traffic.
     pub fn class(&self) -> Option<u8> {
         self.forced_class.or(self.roce_tos)
     }

@@ -7,8 +7,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use http::Uri;
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_core::text::advise;
-use rocecheck_core::way::Way;
 
 use crate::switch::Secret;
 
@@ -28,7 +28,6 @@ pub enum System {
 }
 
 impl System {
-    /// Every system.
     pub const ALL: [Self; 5] = [Self::Sonic, Self::Eos, Self::NxOs, Self::Cumulus, Self::Linux];
 
     /// Its name in a lab file.
@@ -93,7 +92,7 @@ pub struct Access {
     /// What it runs.
     pub system: System,
     /// How to run programs on it.
-    pub way: Option<Way>,
+    pub way: Option<RemoteShell>,
     /// Where its API or its Redis server listens.
     pub url: Option<String>,
     /// The user's name for that URL.

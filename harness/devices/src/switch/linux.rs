@@ -1,6 +1,6 @@
 //! A switch that Linux drives, through `ip`, `dcb`, `tc`, `ethtool` and `lldpctl`.
 
-use crate::nic::Knowledge;
+use crate::nic::NicDatabase;
 use crate::snapshot::{Lane, PortState};
 use crate::text as tools;
 use rocecheck_core::metric::Metric;
@@ -126,8 +126,8 @@ pub(crate) fn read(session: &mut Session<'_>) -> Result<Vec<PortState>, String> 
 
 /// What the output of a host's tools says of one port.
 fn described(output: &str) -> PortState {
-    static KNOWLEDGE: std::sync::LazyLock<Knowledge> = std::sync::LazyLock::new(Knowledge::built_in);
-    let node = tools::read("", output.as_bytes(), &KNOWLEDGE).ok();
+    static NIC_DATABASE: std::sync::LazyLock<NicDatabase> = std::sync::LazyLock::new(NicDatabase::built_in);
+    let node = tools::read("", output.as_bytes(), &NIC_DATABASE).ok();
     node.and_then(|node| node.ports.into_iter().next()).unwrap_or_default()
 }
 

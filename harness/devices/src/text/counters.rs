@@ -24,7 +24,7 @@ struct Named<'w> {
 }
 
 pub(super) fn read(section: &Section<'_>, ports: &mut Ports<'_>) -> Result<(), Problem> {
-    let words = mend(section, ports);
+    let words = rejoin(section, ports);
     let (mut device, mut skipped) = (None, false);
     for (at, (word, line)) in words.iter().enumerate() {
         let text = |at: usize| words.get(at).map(|word| &*word.0);
@@ -66,7 +66,7 @@ pub(super) fn read(section: &Section<'_>, ports: &mut Ports<'_>) -> Result<(), P
 }
 
 fn named<'w>(word: &'w str, after_link: bool, ports: &Ports<'_>) -> Option<Named<'w>> {
-    let known = |table, name| ports.knowledge.knows(table, name).then_some(table);
+    let known = |table, name| ports.nic_database.knows(table, name).then_some(table);
     let Some((path, value)) = word.rsplit_once(':') else {
         let table =
             known(Table::Rdma, word).or_else(|| known(Table::Ethtool, word).filter(|_| !after_link))?;
@@ -84,7 +84,7 @@ fn named<'w>(word: &'w str, after_link: bool, ports: &Ports<'_>) -> Option<Named
 ///
 /// Names and numbers take turns, so two of a kind on either side of a line's end were one. Where a line has
 /// a single counter, a number under it may as well be something else: the two are joined by [`DOUBTFUL`].
-fn mend<'a>(section: &Section<'a>, ports: &Ports<'_>) -> Vec<(Cow<'a, str>, usize)> {
+fn rejoin<'a>(section: &Section<'a>, ports: &Ports<'_>) -> Vec<(Cow<'a, str>, usize)> {
     let widest = section.lines.iter().map(|line| line.width).max().unwrap_or(0);
     // A space at the start or the end of the line may have been lost.
     let is_full = |line: &Line<'_>| WIDTHS.contains(&widest) && line.width + 1 >= widest;
@@ -92,7 +92,7 @@ fn mend<'a>(section: &Section<'a>, ports: &Ports<'_>) -> Vec<(Cow<'a, str>, usiz
         !is_number(text) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
     };
     let is_known =
-        |name: &str| [Table::Ethtool, Table::Rdma].iter().any(|&table| ports.knowledge.knows(table, name));
+        |name: &str| [Table::Ethtool, Table::Rdma].iter().any(|&table| ports.nic_database.knows(table, name));
     let mut words: Vec<(Cow<'a, str>, usize)> = Vec::with_capacity(section.words.len());
     let (mut after_link, mut above) = (false, None::<&Line<'a>>);
     for line in &section.lines {
@@ -123,7 +123,7 @@ fn mend<'a>(section: &Section<'a>, ports: &Ports<'_>) -> Vec<(Cow<'a, str>, usiz
 fn printed_file(section: &Section<'_>, ports: &mut Ports<'_>) -> Result<(), Problem> {
     let name = section.command.file().and_then(|path| path.split_once("/hw_counters/")).map(|parts| parts.1);
     if let (Some(name), Some(line)) =
-        (name.filter(|name| ports.knowledge.knows(Table::Rdma, name)), section.lines.first())
+        (name.filter(|name| ports.nic_database.knows(Table::Rdma, name)), section.lines.first())
         && let Ok(value) = line.text.parse()
     {
         ports.here("rdma statistic", line.number)?.count(Table::Rdma, name, value, line.number);

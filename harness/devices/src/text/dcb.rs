@@ -82,15 +82,15 @@ fn pairs(keyword: Word<'_>, mut words: &[Word<'_>]) -> Result<Vec<(u8, u64)>, Pr
     while let [word, rest @ ..] = words {
         let cut =
             rest.first().filter(|next| next.starts_line && parse(word.text).and(parse(next.text)).is_none());
-        let mended = cut.and_then(|next| parse(&[word.text, next.text].concat()));
-        match mended.or_else(|| parse(word.text)) {
+        let rejoined = cut.and_then(|next| parse(&[word.text, next.text].concat()));
+        match rejoined.or_else(|| parse(word.text)) {
             Some(pair) => pairs.push(pair),
             None if word.starts_line || ROWS.contains(&word.text) => break,
             None => {
                 return Err(damaged(word.line, format!("has {}, which is no entry of it", quote(word.text))));
             }
         }
-        words = &rest[usize::from(mended.is_some())..];
+        words = &rest[usize::from(rejoined.is_some())..];
     }
     let whole = if keyword.text == "dscp-prio" {
         !pairs.is_empty()

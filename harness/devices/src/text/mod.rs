@@ -20,7 +20,7 @@ use rocecheck_core::text::{decode, printable};
 use self::ports::Ports;
 use self::section::Section;
 pub use self::stored::{is_snapshot, read_snapshot};
-use crate::nic::Knowledge;
+use crate::nic::NicDatabase;
 use crate::snapshot::{FORMAT, Node, Snapshot};
 
 /// The largest snapshot, in bytes.
@@ -93,15 +93,15 @@ const READERS: [Reader; 8] = [
 ];
 
 /// A snapshot, or else the output of tools as a snapshot of one node.
-pub fn read_any(name: &str, bytes: &[u8], knowledge: &Knowledge) -> Result<Snapshot, TextError> {
+pub fn read_any(name: &str, bytes: &[u8], nic_database: &NicDatabase) -> Result<Snapshot, TextError> {
     if is_snapshot(bytes) {
         return read_snapshot(name, bytes);
     }
-    Ok(Snapshot { format: FORMAT, nodes: vec![read(name, bytes, knowledge)?] })
+    Ok(Snapshot { format: FORMAT, nodes: vec![read(name, bytes, nic_database)?] })
 }
 
 /// The output of tools on one host, as a node called `name`. A port that the text does not name is called "".
-pub fn read(name: &str, bytes: &[u8], knowledge: &Knowledge) -> Result<Node, TextError> {
+pub fn read(name: &str, bytes: &[u8], nic_database: &NicDatabase) -> Result<Node, TextError> {
     check_size(name, bytes, MAX_OUTPUT)?;
     let text = section::clean(&decode(bytes));
     if text.lines().nth(MAX_LINES).or(text.split_whitespace().nth(MAX_WORDS)).is_some() {
@@ -112,7 +112,7 @@ pub fn read(name: &str, bytes: &[u8], knowledge: &Knowledge) -> Result<Node, Tex
     }
     check_json(name, &text)?;
     let at_line = |(line, problem)| TextError::Line { file: name.into(), line, problem };
-    let mut ports = Ports::new(knowledge);
+    let mut ports = Ports::new(nic_database);
     for section in section::split(&text) {
         let section = section.map_err(at_line)?;
         ports.enter(&section).map_err(at_line)?;

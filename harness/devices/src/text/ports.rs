@@ -7,7 +7,7 @@ use rocecheck_core::record::Kind;
 use super::section::Section;
 use super::{MAX_PORTS, Problem, quote};
 use crate::dcb::Dcb;
-use crate::nic::{Family, Knowledge, Table};
+use crate::nic::{Family, NicDatabase, Table};
 use crate::snapshot::{Neighbour, Node, PortState, Reading};
 
 const MOST_NOTES: usize = 20;
@@ -107,21 +107,21 @@ impl Draft {
         }
     }
 
-    fn family<'k>(&self, knowledge: &'k Knowledge, table: Table) -> Option<&'k Family> {
+    fn family<'k>(&self, nic_database: &'k NicDatabase, table: Table) -> Option<&'k Family> {
         let names = self.counts.keys().filter(|key| key.0 == table).map(|key| key.1.as_str());
         let stated =
-            Some(knowledge.family(&self.driver)).filter(|family| family.known && table == Table::Ethtool);
-        stated.or_else(|| knowledge.guess(table, names))
+            Some(nic_database.family(&self.driver)).filter(|family| family.known && table == Table::Ethtool);
+        stated.or_else(|| nic_database.guess(table, names))
     }
 
     /// The port, and the age of its counters.
-    fn finish(self, knowledge: &Knowledge) -> Result<(PortState, f64), Problem> {
-        let families = [Table::Ethtool, Table::Rdma].map(|table| self.family(knowledge, table));
+    fn finish(self, nic_database: &NicDatabase) -> Result<(PortState, f64), Problem> {
+        let families = [Table::Ethtool, Table::Rdma].map(|table| self.family(nic_database, table));
         let mut state = self.state;
         for ((table, name), count) in &self.counts {
             let reading = match families[*table as usize] {
                 Some(family) => family.reading(*table, name, count.value),
-                None => knowledge.agreed(*table, name, count.value),
+                None => nic_database.agreed(*table, name, count.value),
             };
             if let (Some(_), Some(other)) = (&reading, count.contradicted) {
                 let (first, second) = (count.line.min(other), count.line.max(other));
@@ -133,14 +133,14 @@ impl Draft {
         state
             .readings
             .extend(self.pfc_counts.into_iter().filter(|reading| !counted.contains(&reading.metric)));
-        self.dcb.apply(families[0].unwrap_or(knowledge.family("")), &mut state.qos);
+        self.dcb.apply(families[0].unwrap_or(nic_database.family("")), &mut state.qos);
         Ok((state, families.iter().flatten().map(|family| family.counter_age).fold(0.0, f64::max)))
     }
 }
 
 /// Every port of a text.
 pub(super) struct Ports<'k> {
-    pub(super) knowledge: &'k Knowledge,
+    pub(super) nic_database: &'k NicDatabase,
     /// The interface of each RDMA port, where the text tells.
     pub(super) interfaces: BTreeMap<String, String>,
     drafts: BTreeMap<Owner, Draft>,
@@ -151,9 +151,9 @@ pub(super) struct Ports<'k> {
 }
 
 impl<'k> Ports<'k> {
-    pub(super) fn new(knowledge: &'k Knowledge) -> Self {
+    pub(super) fn new(nic_database: &'k NicDatabase) -> Self {
         Self {
-            knowledge,
+            nic_database,
             interfaces: BTreeMap::new(),
             drafts: BTreeMap::new(),
             current: Owner::Unnamed,
@@ -212,7 +212,7 @@ impl<'k> Ports<'k> {
         self.join();
         let mut node = Node::new(name, Kind::Nic);
         for (owner, draft) in self.drafts {
-            let (port, age) = draft.finish(self.knowledge)?;
+            let (port, age) = draft.finish(self.nic_database)?;
             if port == PortState::default() {
                 continue;
             }

@@ -1,19 +1,19 @@
 //! What is known of NICs, and the readers of their tools' output.
 
-mod knowledge;
 mod lab_terms;
+mod nic_database;
 mod pasted;
 mod properties;
 mod public;
 mod stored;
 mod tools;
 
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::snapshot::{Node, PortState};
 use rocecheck_devices::text;
 
 fn node(text: &str) -> Node {
-    text::read("saved.txt", text.as_bytes(), &Knowledge::built_in()).unwrap()
+    text::read("saved.txt", text.as_bytes(), &NicDatabase::built_in()).unwrap()
 }
 
 /// The only port of `text`.
@@ -23,5 +23,5 @@ fn port(text: &str) -> PortState {
 }
 
 fn refusal(text: &str) -> String {
-    text::read_any("saved.txt", text.as_bytes(), &Knowledge::built_in()).unwrap_err().to_string()
+    text::read_any("saved.txt", text.as_bytes(), &NicDatabase::built_in()).unwrap_err().to_string()
 }

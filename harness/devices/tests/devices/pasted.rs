@@ -1,7 +1,7 @@
 //! Text as people paste it gives the same result, or a message that names the cause.
 
 use rocecheck_core::metric::Metric::{CnpSent, PfcReceived};
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::text::{self, MAX_LINES, MAX_OUTPUT, MAX_PORTS};
 use rstest::rstest;
 
@@ -95,7 +95,7 @@ fn a_refusal_names_its_cause(#[case] text: &str, #[case] expected: &str) {
 
 #[test]
 fn each_limit_is_named() {
-    let large = text::read("large", &vec![b' '; MAX_OUTPUT + 1], &Knowledge::built_in());
+    let large = text::read("large", &vec![b' '; MAX_OUTPUT + 1], &NicDatabase::built_in());
     assert!(large.unwrap_err().to_string().contains("larger than the 16 MiB"));
     assert!(refusal(&"\n".repeat(MAX_LINES + 1)).contains("more than 500000 lines"));
     assert!(refusal(&format!("{{\"a\":\"{}\"}}", "a".repeat(2 << 20))).contains("more than 2 MiB of JSON"));

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rocecheck_core::metric::Metric;
-use rocecheck_devices::nic::{BUILT_IN, Knowledge};
+use rocecheck_devices::nic::{BUILT_IN, NicDatabase};
 use rocecheck_devices::snapshot::PortState;
 use rocecheck_devices::text::{TextError, read_any, read_snapshot};
 
@@ -223,7 +223,7 @@ fn paste(widths: std::ops::Range<usize>) -> impl Strategy<Value = Paste> {
 }
 
 fn read(bytes: &[u8]) -> Result<PortState, TextError> {
-    read_any("pasted", bytes, &Knowledge::built_in())
+    read_any("pasted", bytes, &NicDatabase::built_in())
         .map(|mut snapshot| snapshot.nodes.remove(0).ports.remove(0))
 }
 
@@ -276,7 +276,7 @@ proptest! {
     fn damaged_output_is_refused_or_gives_a_valid_snapshot(truth in truth(), hits in hits(), kept: prop::sample::Index) {
         for tool in TOOLS {
             let bytes = damage(truth.print(tool).into_bytes(), &hits, kept);
-            let Ok(snapshot) = read_any("damaged", &bytes, &Knowledge::built_in()) else { continue };
+            let Ok(snapshot) = read_any("damaged", &bytes, &NicDatabase::built_in()) else { continue };
             let stored = serde_json::to_vec(&snapshot).unwrap();
             prop_assert_eq!(read_snapshot("stored", &stored), Ok(snapshot));
             if let Err(error) = read_snapshot("stored", &damage(stored, &hits, kept)) {
@@ -293,8 +293,8 @@ proptest! {
     ) {
         let bytes = damage(file.1.into(), &hits, kept);
         let lines = 1 + bytes.iter().filter(|byte| b"\r\n".contains(byte)).count();
-        match Knowledge::built_in().with_file(file.0, &bytes) {
-            Ok(knowledge) => prop_assert!(!knowledge.family("no such driver").known),
+        match NicDatabase::built_in().with_file(file.0, &bytes) {
+            Ok(nic_database) => prop_assert!(!nic_database.family("no such driver").known),
             Err(error) => prop_assert!((1..=lines).contains(&error.line)),
         }
     }

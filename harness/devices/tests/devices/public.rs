@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rocecheck_core::metric::Metric::{self, *};
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::snapshot::{DcbxAgent, Neighbour, Trust};
 use rocecheck_devices::text;
 use rocecheck_testkit::needs;
@@ -289,5 +289,5 @@ fn what_is_not_a_nics_is_left_to_others(
     name: &str,
 ) {
     let text = saved(name);
-    assert!(text::read_any(name, text.as_bytes(), &Knowledge::built_in()).unwrap_err().is_unrecognised());
+    assert!(text::read_any(name, text.as_bytes(), &NicDatabase::built_in()).unwrap_err().is_unrecognised());
 }

@@ -1,7 +1,7 @@
 //! Stored snapshots.
 
 use rocecheck_core::metric::Metric::PfcReceived;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::text::read_any;
 use rstest::rstest;
 
@@ -21,7 +21,7 @@ const FORMAT_1: &str = r#"{
 #[case::utf16(format!("\u{FEFF}{FORMAT_1}").encode_utf16().flat_map(u16::to_le_bytes).collect())]
 #[case::with_a_later_field(FORMAT_1.replace("\"facts\"", "\"rack\": 4, \"facts\"").into_bytes())]
 fn format_1_stays_readable(#[case] bytes: Vec<u8>) {
-    let snapshot = read_any("before.json", &bytes, &Knowledge::built_in()).unwrap();
+    let snapshot = read_any("before.json", &bytes, &NicDatabase::built_in()).unwrap();
     let port = snapshot.nodes[0].port("eth2").unwrap();
     assert_eq!((port.value(PfcReceived, Some(3)), port.qos.dscp_priority[&26]), (Some(696), 3));
 }

@@ -82,7 +82,7 @@ pub struct Flows {
     /// NAKs over time.
     pub naks: Bins,
     /// Retransmissions over time.
-    pub resends: Bins,
+    pub retransmissions: Bins,
 }
 
 impl Flows {
@@ -116,10 +116,10 @@ impl Flows {
         if at < PLOTTED {
             track.bins.add(now, bytes);
         }
-        let resent = track.flow.counts.retransmissions;
+        let retransmitted = track.flow.counts.retransmissions;
         let is_response = track.data(now, packet);
-        if track.flow.counts.retransmissions > resent {
-            self.resends.add(now, 1);
+        if track.flow.counts.retransmissions > retransmitted {
+            self.retransmissions.add(now, 1);
         }
         if is_response && track.back.is_none() && track.flow.counts.data.is_power_of_two() {
             self.seek_back(at, Some(packet.bth.psn));

@@ -1,11 +1,11 @@
-//! Follows one run of PSNs, and tells gaps, resends and late packets apart.
+//! Follows one run of PSNs, and tells gaps, retransmissions and late packets apart.
 
 use rocecheck_core::analysis::Counts;
 use rocecheck_frames::bth::{MASK_24, psn_distance};
 
 /// A jump this far is a new connection on the same QP number.
 const RESTART: u32 = 1 << 20;
-/// No timer resends this soon, so the same PSN again is the capture's own copy.
+/// No timer retransmits this soon, so the same PSN again is the capture's own copy.
 pub const COPY_NANOS: u64 = 50_000;
 /// Gaps that are remembered, so that a late packet can fill one.
 const HOLES: usize = 4;
@@ -20,7 +20,7 @@ pub enum Nak {
 /// The state of one PSN space.
 #[derive(Default)]
 pub struct Sequence {
-    /// Whether its transport never resends.
+    /// Whether its transport never retransmits.
     pub unreliable: bool,
     /// The first PSN and the highest.
     range: Option<(u32, u32)>,
@@ -34,7 +34,7 @@ pub struct Sequence {
     asked: Option<Nak>,
     /// Whether it came after the latest packet, so that the same packet again may be its answer.
     just_asked: bool,
-    /// The NAK behind the resends now going on.
+    /// The NAK behind the retransmissions now going on.
     cause: Option<Nak>,
 }
 

@@ -10,7 +10,7 @@ use super::agents::Agents;
 use super::flows::Flows;
 use super::layers::{self, Content, Link};
 use super::pauses::Timers;
-use super::rules::{self, Facts, Oddities};
+use super::rules::{self, Anomalies, Facts};
 use super::source::{File, Record, Stop};
 use super::timeline::Timeline;
 use super::{Options, Refusal};
@@ -30,7 +30,7 @@ pub struct Survey {
     /// The latest time, in nanoseconds from the first.
     end: u64,
     totals: Totals,
-    oddities: Oddities,
+    anomalies: Anomalies,
     flows: Flows,
     timers: Timers,
     agents: Agents,
@@ -47,7 +47,7 @@ impl Survey {
             first: None,
             end: 0,
             totals: Totals::default(),
-            oddities: Oddities::default(),
+            anomalies: Anomalies::default(),
             flows: Flows::default(),
             timers: Timers::new(options.storm.nanos().max(1)),
             agents: Agents::default(),
@@ -61,7 +61,7 @@ impl Survey {
     pub fn record(&mut self, record: &Record<'_>) {
         let (start, _) = *self.first.get_or_insert((record.nanos, record.link_type));
         let now = record.nanos.saturating_sub(start).min(LATEST);
-        self.oddities.out_of_order +=
+        self.anomalies.out_of_order +=
             u64::from(record.nanos.saturating_add(DISORDER_NANOS) < start.saturating_add(self.end));
         self.end = self.end.max(now);
         self.totals.frames += 1;
@@ -92,7 +92,7 @@ impl Survey {
         if packet.route.class.ecn() == Ecn::Ce {
             self.totals.ce += 1;
             self.timeline.marks.add(now, 1);
-            self.oddities.first_mark.get_or_insert(now);
+            self.anomalies.first_mark.get_or_insert(now);
         }
         if packet.is_cnp() {
             self.totals.cnp += 1;
@@ -119,12 +119,12 @@ impl Survey {
         let speed = self.speed.or(record.speed.map(BitRate));
         if lldp::is_lldp(frame) {
             self.totals.lldp += 1;
-            self.oddities.snapped_lldp += u64::from(record.snapped);
+            self.anomalies.snapped_lldp += u64::from(record.snapped);
             self.agents.frame(now, link, frame, record.snapped);
         } else if let Some(pause) = Pfc::parse(frame) {
             self.totals.pfc += 1;
             if link.tag.is_some() || link.destination.is_some_and(|mac| mac != pfc::DESTINATION) {
-                self.oddities.irregular_pfc += 1;
+                self.anomalies.irregular_pfc += 1;
                 return;
             }
             for (priority, quanta) in Priority::all().filter_map(|each| Some((each, pause.asks(each)?))) {
@@ -146,15 +146,15 @@ impl Survey {
         if self.totals.undecoded == self.totals.frames {
             return Err(Refusal::NoEthernet(link_type));
         }
-        self.oddities.unfollowed = self.flows.unfollowed + self.timers.unfollowed + self.agents.unfollowed;
+        self.anomalies.unfollowed = self.flows.unfollowed + self.timers.unfollowed + self.agents.unfollowed;
         self.timeline.naks = std::mem::take(&mut self.flows.naks);
-        self.timeline.resends = std::mem::take(&mut self.flows.resends);
+        self.timeline.retransmissions = std::mem::take(&mut self.flows.retransmissions);
         let (flows, flow_bins) = self.flows.finish();
         let paused = self.timers.finish(self.end);
         let facts = Facts {
             file,
             totals: &self.totals,
-            oddities: &self.oddities,
+            anomalies: &self.anomalies,
             end: self.end,
             speed: self.speed,
             chosen: &self.chosen,

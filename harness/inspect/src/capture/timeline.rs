@@ -21,7 +21,7 @@ pub struct Timeline {
     pub marks: Bins,
     pub cnps: Bins,
     pub naks: Bins,
-    pub resends: Bins,
+    pub retransmissions: Bins,
 }
 
 impl Timeline {
@@ -53,7 +53,10 @@ impl Timeline {
                 .fold(plot, |plot, (name, bins)| plot.with(Style::Line, name, bins.per_second(end, 1e-3)))
         };
         let congestion = counts("Marks and CNPs", [("marked CE", &self.marks), ("CNPs", &self.cnps)]);
-        let loss = counts("NAKs and resends", [("NAKs", &self.naks), ("retransmissions", &self.resends)]);
+        let loss = counts(
+            "NAKs and retransmissions",
+            [("NAKs", &self.naks), ("retransmissions", &self.retransmissions)],
+        );
 
         let mut slowed: Vec<_> = flows.iter().collect();
         slowed.sort_by_key(|flow| Reverse(flow.rate_after_cnp.len()));

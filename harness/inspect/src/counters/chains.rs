@@ -1,4 +1,4 @@
-//! Which hold follows from which.
+//! Pause propagation: which paused port follows from which.
 //!
 //! A switch pauses a sender because the sender's packets wait at one of its other ports. If such a port is
 //! itself paused about as much, the pauses came from there. If none is, they start in this switch.

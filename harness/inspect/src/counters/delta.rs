@@ -47,7 +47,6 @@ pub struct Change {
 /// What became of one port's counters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct PortDelta {
-    /// The port's name.
     #[serde(rename = "port")]
     pub name: String,
     /// Every counter of either reading, by metric and priority.

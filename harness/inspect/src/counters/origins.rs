@@ -14,7 +14,6 @@ use super::holds::Hold;
 pub enum Place {
     /// A host's port.
     Host(usize),
-    /// A switch.
     Switch(usize),
     /// The neighbour of this port, which was not read.
     Beyond(usize),

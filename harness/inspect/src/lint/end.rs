@@ -12,7 +12,6 @@ pub(crate) const PROFILE: &str = "profile";
 pub struct End<'a> {
     /// The host or the switch.
     pub node: &'a Node,
-    /// One of its ports.
     pub port: &'a PortState,
 }
 

@@ -3,7 +3,7 @@
 use rocecheck_core::advice::Severity::{Info, Warning};
 use rocecheck_core::profile::Source;
 use rocecheck_core::text::{decode, line_of};
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::snapshot::{Node, Qos};
 use rocecheck_devices::text::{self, MAX_BYTES};
 use serde_json::Value;
@@ -18,7 +18,6 @@ const SONIC_WORDS: [&str; 5] = ["\"PORT", "\"BUFFER_", "\"WRED_PROFILE", "\"DEVI
 
 /// One file, read.
 pub struct Input {
-    /// Its name.
     pub name: String,
     /// What it is, for people.
     pub kind: String,
@@ -48,7 +47,7 @@ impl Input {
         } else if is_profile(name, &text) {
             return Self::profile(name, &Source::parse(name, bytes).map_err(|error| error.to_string())?);
         } else {
-            let node = text::read(name, bytes, &Knowledge::built_in()).map_err(|error| {
+            let node = text::read(name, bytes, &NicDatabase::built_in()).map_err(|error| {
                 match error.is_unrecognised() {
                     true => format!("{name} is nothing that lint knows; {KINDS}"),
                     false => error.to_string(),
@@ -98,7 +97,7 @@ impl Input {
             );
             let message = format!("{} was not read in full: {problems}.", node.name);
             let severity = if node.ports.is_empty() { Warning } else { Info };
-            self.found.add("not-read", severity, message, "Mend that, and take the snapshot again.");
+            self.found.add("not-read", severity, message, "Fix that, and take the snapshot again.");
         }
         self
     }
@@ -122,7 +121,7 @@ fn config_db(name: &str, text: &str) -> Result<Option<Node>, String> {
     let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
     let broken = |line: usize, cause: &str| {
         format!(
-            "{name}, line {line}: {cause}; mend the JSON, or save it again with `sonic-cfggen -d --print-data`"
+            "{name}, line {line}: {cause}; fix the JSON, or save it again with `sonic-cfggen -d --print-data`"
         )
     };
     let json = match values.next() {

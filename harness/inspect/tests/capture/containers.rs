@@ -94,7 +94,7 @@ fn pcapng_gives_times_and_directions_in_either_byte_order(
 ) {
     let mut writer = PcapNgWriter::with_endianness(Vec::new(), order).unwrap();
     writer.write_pcapng_block(InterfaceDescriptionBlock::new(DataLink::ETHERNET, 0)).unwrap();
-    // One packet, inbound and then outbound. Were the directions missed, it would seem to be resent.
+    // One packet, inbound and then outbound. Were the directions missed, it would seem to be retransmitted.
     for direction in [1, 2] {
         let packet = EnhancedPacketBlock {
             interface_id: 0,

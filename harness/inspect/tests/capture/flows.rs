@@ -1,4 +1,4 @@
-//! Loss, resends, marks and CNPs.
+//! Loss, retransmissions, marks and CNPs.
 
 use rocecheck_core::units::BitRate;
 use rocecheck_frames::bth::{Aeth, Bth, MASK_24, Opcode, Reth};

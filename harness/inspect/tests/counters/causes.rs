@@ -4,7 +4,7 @@ use rocecheck_core::metric::Metric::{self, *};
 use rocecheck_core::units::Time;
 use rocecheck_devices::snapshot::Qos;
 use rocecheck_inspect::counters::Diagnosis;
-use rocecheck_model::observe::Mistake;
+use rocecheck_model::observe::Misconfiguration;
 use rstest::rstest;
 
 use crate::model::*;
@@ -57,7 +57,7 @@ fn bursts_keep_pfc_at_work_beside_ecn() {
 #[rstest]
 #[case::above_xoff(&["ecn-above-xoff"], LOSSLESS, "ecn-above-xoff", "its Kmin is 2.52 MB and its Xoff 900 KB")]
 #[case::off(&["marks-nothing"], LOSSLESS, "ecn-off", "ECN is off on that queue")]
-#[case::not_ect(&[], NOT_ECT, "senders-not-ect", "sender-1:eth0 has the class byte 104")]
+#[case::not_ect(&[], NOT_ECT, "senders-not-ect", "sender-1:eth0 has the TOS byte 104")]
 fn pauses_without_marks_have_three_causes(
     #[case] faults: &[&str],
     #[case] class: u8,
@@ -104,7 +104,7 @@ fn cnps_that_the_senders_ignore() {
 
 #[test]
 fn cnps_that_never_arrive() {
-    let scene = Scene { mistake: Some(Mistake::NoLossyBuffer), ..Scene::with(&[]) };
+    let scene = Scene { mistake: Some(Misconfiguration::NoLossyBuffer), ..Scene::with(&[]) };
     let words = ["receiver:eth0 sent", "none arrived at sender-1:eth0, sender-2:eth0."];
     expect(&scene.incast(LOSSLESS).diagnose(), &["cnps-not-handled"], &words);
 }
@@ -189,7 +189,7 @@ fn dscp_26_one_way_and_0_the_other() {
 
 #[test]
 fn link_wide_pause() {
-    let scene = Scene { mistake: Some(Mistake::LinkPause), ..Scene::with(&["marks-nothing"]) };
+    let scene = Scene { mistake: Some(Misconfiguration::LinkPause), ..Scene::with(&["marks-nothing"]) };
     expect(
         &scene.incast(LOSSLESS).diagnose(),
         &["link-pause"],

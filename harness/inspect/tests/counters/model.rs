@@ -6,7 +6,7 @@
 //!                                                    ring-2      ring-3
 //! ```
 
-use rocecheck_core::lab::{IpVersion, Plug};
+use rocecheck_core::lab::{IpVersion, LinkEnd};
 use rocecheck_core::metric::Metric::{self, *};
 use rocecheck_core::plan::{Action, End, Flow, Load, Operation, Plan, Transport};
 use rocecheck_core::record::Kind;
@@ -16,7 +16,7 @@ use rocecheck_devices::snapshot::{FORMAT, Lane, Neighbour, Node, Optics, PortSta
 use rocecheck_frames::TrafficClass;
 use rocecheck_inspect::counters::{Diagnosis, diagnose};
 use rocecheck_model::ModelTestbed;
-use rocecheck_model::observe::{DimEnd, Mistake, Observed, SENSITIVITY};
+use rocecheck_model::observe::{LowRxPower, Misconfiguration, Observed, SENSITIVITY};
 use rocecheck_model::reference::{Alterations, Behaviour};
 
 const SPEED: BitRate = BitRate::gbps(25);
@@ -26,7 +26,7 @@ pub const LOSSLESS: u8 = 106;
 /// A fabric, what is wrong with it, and its traffic.
 pub struct Scene {
     pub alterations: Alterations,
-    pub mistake: Option<Mistake>,
+    pub mistake: Option<Misconfiguration>,
     /// Hosts whose switch port gets only this many dBm.
     pub dim: Vec<(&'static str, f64)>,
     pub plan: Plan,
@@ -61,7 +61,7 @@ impl Scene {
         }
     }
 
-    /// Adds a flow that sends as fast as it may, with a class byte for each direction.
+    /// Adds a flow that sends as fast as it may, with a TOS byte for each direction.
     pub fn flow(mut self, from: &str, to: &str, classes: [u8; 2]) -> Self {
         let [from, to] = [from, to].map(|port| End { port: port.into(), phantom: None });
         self.plan.flow(Flow {
@@ -102,10 +102,11 @@ impl Scene {
         let mut nics = testbed.lab().devices[0].clone();
         nics.parts = lab.ports.iter().map(|port| port.name.clone()).collect();
         lab.devices.extend((!self.sound_hosts).then_some(nics));
-        let plugs: Vec<&Plug> = lab.cables.iter().flat_map(|cable| &cable.ends).collect();
+        let plugs: Vec<&LinkEnd> = lab.cables.iter().flat_map(|cable| &cable.ends).collect();
         let facing =
-            |host: &str| plugs.iter().position(|plug| **plug == Plug::Port(host.into())).unwrap() ^ 1;
-        let dim: Vec<_> = self.dim.iter().map(|&(host, power)| DimEnd { end: facing(host), power }).collect();
+            |host: &str| plugs.iter().position(|plug| **plug == LinkEnd::Port(host.into())).unwrap() ^ 1;
+        let dim: Vec<_> =
+            self.dim.iter().map(|&(host, power)| LowRxPower { end: facing(host), power }).collect();
         *testbed.lab_mut() = lab;
         let [before, after] = testbed.observe(&self.plan, &dim, self.times).unwrap();
         [self.snapshot(&before, &dim, self.times[0]), self.snapshot(&after, &dim, self.times[1])]
@@ -116,7 +117,7 @@ impl Scene {
         diagnose(&before, &after, None).unwrap()
     }
 
-    fn snapshot(&self, ports: &[Observed], dim: &[DimEnd], at: Time) -> Snapshot {
+    fn snapshot(&self, ports: &[Observed], dim: &[LowRxPower], at: Time) -> Snapshot {
         // A switch's port is named after what it leads to.
         let name = |end: usize| match ports[end].kind {
             Kind::Nic => "eth0".to_owned(),

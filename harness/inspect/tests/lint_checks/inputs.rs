@@ -43,7 +43,7 @@ fn a_configuration_may_be_pasted_or_typed(#[case] text: String) {
 #[case(SWITCH[..300].into(), "the file is cut off")]
 #[case(
     replaced(SWITCH, "\"traditional\"}", "\"traditional\"},"),
-    "file, line 4: trailing comma; mend the JSON"
+    "file, line 4: trailing comma; fix the JSON"
 )]
 #[case(format!("$ cat\n{}", replaced(SWITCH, "Example-", "Example\n-")), "file, line 5: control character")]
 #[case(SWITCH.repeat(2), "more JSON follows")]

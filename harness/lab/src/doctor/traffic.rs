@@ -1,7 +1,7 @@
 //! What only traffic can show of one port and its partner.
 
 use rocecheck_core::advice::Finding;
-use rocecheck_core::findings::Stop;
+use rocecheck_core::checks::Stop;
 use rocecheck_core::lab::{PauseSource, Port};
 use rocecheck_core::record::Skip;
 use rocecheck_core::roles::Setup;
@@ -56,7 +56,7 @@ pub fn examine(rack: &Rack, name: &str) -> Vec<Finding> {
                 findings.push(trouble(
                     "check_failed",
                     format!("The {what} of {name} could not be checked. {why}"),
-                    "Mend that first.",
+                    "Fix that first.",
                 ));
             }
             None => break,

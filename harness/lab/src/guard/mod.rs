@@ -1,4 +1,4 @@
-//! What must hold before anything is sent on a port: it is ours alone, and not our way in.
+//! What must hold before anything is sent on a port: it is ours alone, and not the management interface.
 //!
 //! What cannot be read is a refusal.
 
@@ -12,7 +12,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use rocecheck_core::advice::Finding;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_frames::Mac;
 use rocecheck_linux::host::{Host, Interface};
 
@@ -22,7 +22,7 @@ use crate::trouble;
 
 /// Locks `interface` of this host. With `force`, other people's QPs and traffic do not count.
 pub fn claim(interface: &str, force: bool) -> Result<Lock, Finding> {
-    claim_on(&Host::new(Knowledge::built_in()), interface, force)
+    claim_on(&Host::new(NicDatabase::built_in()), interface, force)
 }
 
 pub(crate) fn claim_on(host: &Host, interface: &str, force: bool) -> Result<Lock, Finding> {
@@ -108,7 +108,7 @@ pub(crate) fn refuse_ssh(host: &Host, interface: &str) -> Result<(), Finding> {
     let ours = links(host, interface);
     let carriers = ssh::interfaces().map_err(|cause| {
         let message = format!("It is not known whether {interface} carries the SSH connection: {cause}.");
-        trouble("ssh_unknown", message, "Mend that; the check needs `ip` from iproute2.")
+        trouble("ssh_unknown", message, "Fix that; the check needs `ip` from iproute2.")
     })?;
     if !carriers.iter().flat_map(|name| links(host, name)).any(|link| ours.contains(&link)) {
         return Ok(());
@@ -125,7 +125,7 @@ pub(crate) fn refuse_others(host: &Host, interface: &str, traffic: bool) -> Resu
     // `--force` overrides these findings, and knows them by their id.
     let unknown = |cause: String| {
         let message = format!("It is not known whether others use {interface}: {cause}.");
-        trouble("port_in_use", message, "Mend that, or override with --force if nobody may be disturbed.")
+        trouble("port_in_use", message, "Fix that, or override with --force if nobody may be disturbed.")
     };
     let found = host.interface(interface).map_err(unknown)?;
     let fix =

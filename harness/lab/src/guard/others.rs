@@ -75,7 +75,8 @@ fn openers(device: &str) -> Option<BTreeSet<String>> {
 /// The port's packets a second, if it is busy twice in a row. Once may be the tail of our own last trial.
 pub fn busy_rate(host: &Host, interface: &Interface) -> Result<Option<f64>, String> {
     let driver = interface.rdma.as_ref().map_or(&interface.driver, |port| &port.driver);
-    let wait = Duration::from_secs_f64((host.knowledge().family(driver).counter_age * 1.2).clamp(0.2, 5.0));
+    let wait =
+        Duration::from_secs_f64((host.nic_database().family(driver).counter_age * 1.2).clamp(0.2, 5.0));
     let packets = || {
         let state = PortState { readings: host.readings(&interface.name), ..PortState::default() };
         let from_kernel = |name: &str| {

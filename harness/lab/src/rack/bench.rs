@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use crate::switch::Observed;
 use rocecheck_core::evidence::Evidence;
-use rocecheck_core::lab::{Device, Plug};
+use rocecheck_core::lab::{Device, LinkEnd};
 use rocecheck_core::plan::Plan;
 use rocecheck_core::record::Kind;
-use rocecheck_core::testbed::{Bench, Broken};
+use rocecheck_core::testbed::{Bench, TestbedError};
 use rocecheck_core::units::Time;
 use rocecheck_model::TrialSeeds;
 use rocecheck_testbed::CancellationToken;
@@ -18,7 +18,7 @@ use rocecheck_testbed::InstrumentsUsed;
 use super::conduct::{Conductor, Part, broken};
 use super::{Intent, Rack, switch};
 use crate::messages::Order;
-use crate::session::LOOK;
+use crate::session::POLL_INTERVAL;
 use crate::shell;
 
 pub fn open<'a>(rack: &'a Rack, device: &Device) -> Box<dyn Bench + 'a> {
@@ -43,7 +43,7 @@ pub fn open<'a>(rack: &'a Rack, device: &Device) -> Box<dyn Bench + 'a> {
 fn wait(time: Duration, cancel: &CancellationToken) -> bool {
     let start = Instant::now();
     while start.elapsed() < time && !cancel.is_cancelled() {
-        thread::sleep(LOOK.min(time));
+        thread::sleep(POLL_INTERVAL.min(time));
     }
     !cancel.is_cancelled()
 }
@@ -60,21 +60,21 @@ struct RackBench<'a> {
 
 impl<'a> RackBench<'a> {
     /// Whether `plan` has a storm. It is refused if the lab file does not consent to it.
-    fn storms(&self, plan: &Plan) -> Result<bool, Broken> {
+    fn storms(&self, plan: &Plan) -> Result<bool, TestbedError> {
         let Rack { lab, file, .. } = self.rack;
         let quantum = |port: &str| {
-            let plug = Plug::Port(port.into());
+            let plug = LinkEnd::Port(port.into());
             lab.neighbours(&plug).next().map_or(Time::ZERO, |(cable, _)| cable.speed.pause_time(1))
         };
         let longest = plan.storms(quantum).iter().map(|storm| storm.length).max();
         match longest.and_then(|length| file.consent.refusal(length)) {
-            Some(refusal) => Err(Broken(refusal)),
+            Some(refusal) => Err(TestbedError(refusal)),
             None => Ok(longest.is_some()),
         }
     }
 
     /// The ports that `plan` uses, in the order of the file, which is also the order of locking.
-    fn parts(&self, plan: &Plan) -> Result<Vec<Part<'a>>, Broken> {
+    fn parts(&self, plan: &Plan) -> Result<Vec<Part<'a>>, TestbedError> {
         let counted =
             (plan.reads_counters && self.device.kind == Kind::Nic).then_some(self.device.name.as_str());
         let steps = plan.steps.iter().filter_map(|step| plan.port_of(&step.action));
@@ -97,8 +97,11 @@ impl<'a> RackBench<'a> {
                 counts: counted == Some(&spec.name),
             })
         });
-        let unusable =
-            || Broken("The plan uses a port that the lab file does not name, or that cannot be used.".into());
+        let unusable = || {
+            TestbedError(
+                "The plan uses a port that the lab file does not name, or that cannot be used.".into(),
+            )
+        };
         Some(parts.collect::<Vec<_>>()).filter(|parts| parts.len() == names.len()).ok_or_else(unusable)
     }
 }
@@ -113,10 +116,10 @@ impl Bench for RackBench<'_> {
         self.alone.clear();
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
         let Rack { lab, cancel, intent, .. } = self.rack;
         let Intent::Use { force } = *intent else {
-            return Err(Broken("A dry run sends nothing.".into()));
+            return Err(TestbedError("A dry run sends nothing.".into()));
         };
         let storms = self.storms(plan)?;
         let mut parts = self.parts(plan)?;
@@ -131,12 +134,12 @@ impl Bench for RackBench<'_> {
         // The first reading must not miss the end of the trial before.
         let age = if plan.reads_counters { self.device.counter_age } else { Time::ZERO };
         if !wait(Duration::from_nanos(age.nanos()), cancel) {
-            return Err(Broken::interrupted());
+            return Err(TestbedError::interrupted());
         }
         Conductor { parts, lab, cancel }.run(plan, self.seeds.next(plan)).inspect(|seen| self.used.note(seen))
     }
 
-    fn recover(&mut self, ports: &[&str]) -> Result<bool, Broken> {
+    fn recover(&mut self, ports: &[&str]) -> Result<bool, TestbedError> {
         let file = &self.rack.file;
         // Then it is the agent that failed, and not the switch.
         if ports.iter().filter_map(|port| self.rack.member(port)?.session()).any(|session| session.is_lost())
@@ -146,8 +149,9 @@ impl Bench for RackBench<'_> {
         let commands: Vec<_> =
             ports.iter().filter_map(|port| Some((port, file.cable_of(port)?.0.recover.as_ref()?))).collect();
         for (port, command) in &commands {
-            shell::run(command, Some(&switch::folder(file)))
-                .map_err(|how| Broken(format!("The `recover` command for the cable of {port} {how}.")))?;
+            shell::run(command, Some(&switch::folder(file))).map_err(|how| {
+                TestbedError(format!("The `recover` command for the cable of {port} {how}."))
+            })?;
         }
         Ok(!commands.is_empty())
     }

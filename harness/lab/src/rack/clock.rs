@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rocecheck_core::units::Time;
 
 use super::Rack;
-use crate::messages::LAPSE;
+use crate::messages::HEARTBEAT_TIMEOUT;
 use crate::session::{Reading, Session};
 
 /// The most round trips that are made to read one clock.
@@ -20,7 +20,7 @@ fn time(duration: Duration) -> Time {
 pub fn read(session: &mut Session, good_enough: Time) -> Option<Reading> {
     let mut best: Option<Reading> = None;
     for _ in 0..TRIES {
-        let Some(reading) = session.clock(LAPSE) else {
+        let Some(reading) = session.clock(HEARTBEAT_TIMEOUT) else {
             break;
         };
         best = best.filter(|best| best.error < reading.error).or(Some(reading));

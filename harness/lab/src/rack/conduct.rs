@@ -8,14 +8,14 @@ use rocecheck_core::advice::Finding;
 use rocecheck_core::evidence::{Connection, Evidence};
 use rocecheck_core::lab::{Lab, Port};
 use rocecheck_core::plan::Plan;
-use rocecheck_core::testbed::Broken;
+use rocecheck_core::testbed::TestbedError;
 use rocecheck_frames::Mac;
 use rocecheck_testbed::CancellationToken;
 use rocecheck_testbed::protocol::{self, Listeners, Reply, Request};
 
 use super::clock;
-use crate::messages::{Answer, LAPSE, Order};
-use crate::session::{LOOK, PATIENCE, Session};
+use crate::messages::{Answer, HEARTBEAT_TIMEOUT, Order};
+use crate::session::{POLL_INTERVAL, REQUEST_TIMEOUT, Session};
 
 /// The least time between telling the agents when to start, and the start.
 const LEAD: Duration = Duration::from_millis(20);
@@ -36,8 +36,8 @@ pub struct Conductor<'a> {
     pub cancel: &'a CancellationToken,
 }
 
-pub fn broken(finding: &Finding) -> Broken {
-    Broken(format!("{} {}", finding.message, finding.fix))
+pub fn broken(finding: &Finding) -> TestbedError {
+    TestbedError(format!("{} {}", finding.message, finding.fix))
 }
 
 /// The answers to one order, in the order of the parts.
@@ -45,13 +45,13 @@ pub fn broken(finding: &Finding) -> Broken {
 struct Answers {
     all: Vec<Option<Answer>>,
     /// The first thing that broke.
-    broken: Option<Broken>,
+    broken: Option<TestbedError>,
     /// Why the controller cut the trial short, if nothing broke.
     disturbance: Option<String>,
 }
 
 impl Conductor<'_> {
-    pub fn run(&mut self, plan: &Plan, seed: u64) -> Result<Evidence, Broken> {
+    pub fn run(&mut self, plan: &Plan, seed: u64) -> Result<Evidence, TestbedError> {
         let mtu = self.parts.iter().map(|part| part.port.mtu).min().unwrap_or_default();
         let (mut endpoints, mut listeners) = (Vec::new(), Listeners::new());
         let prepared = self.step(|part| Request::Prepare {
@@ -65,8 +65,9 @@ impl Conductor<'_> {
                 listeners.extend(open);
             }
         }
-        let connections = protocol::connections(self.lab, plan, &endpoints)
-            .ok_or_else(|| Broken("The plan names a port or a phantom peer that the lab lacks.".into()))?;
+        let connections = protocol::connections(self.lab, plan, &endpoints).ok_or_else(|| {
+            TestbedError("The plan names a port or a phantom peer that the lab lacks.".into())
+        })?;
         let connect = |part: &Part<'_>| Request::Connect {
             connections: routed(&connections, part),
             listeners: listeners.clone(),
@@ -132,15 +133,17 @@ impl Conductor<'_> {
                 if !waiting[place] {
                     continue;
                 }
-                let heard = match session.poll(if place == first { LOOK } else { Duration::ZERO }) {
-                    Ok(None) if start.elapsed() > length + PATIENCE => Err(session.give_up("it hangs")),
+                let heard = match session.poll(if place == first { POLL_INTERVAL } else { Duration::ZERO }) {
+                    Ok(None) if start.elapsed() > length + REQUEST_TIMEOUT => {
+                        Err(session.give_up("it hangs"))
+                    }
                     heard => heard,
                 };
                 waiting[place] = matches!(heard, Ok(None));
                 answers.note(place, heard, session);
             }
             if self.cancel.is_cancelled() {
-                answers.broken = Some(Broken::interrupted());
+                answers.broken = Some(TestbedError::interrupted());
             }
             if (answers.broken.is_some() || answers.disturbance.is_some())
                 && !std::mem::replace(&mut aborted, true)
@@ -158,8 +161,9 @@ impl Answers {
         match heard {
             Err(finding) => drop(self.broken.get_or_insert(broken(&finding))),
             Ok(Some(Answer::Trial(Reply::Failed(problem)))) => {
-                self.broken
-                    .get_or_insert(Broken(format!("The agent on {host} stopped the trial: {problem}.")));
+                self.broken.get_or_insert(TestbedError(format!(
+                    "The agent on {host} stopped the trial: {problem}."
+                )));
             }
             Ok(Some(answer)) => {
                 if let Answer::Trial(Reply::Finished(evidence)) = &answer {
@@ -167,14 +171,14 @@ impl Answers {
                 }
                 self.all[place] = Some(answer);
             }
-            Ok(None) if session.silence() > LAPSE => {
+            Ok(None) if session.silence() > HEARTBEAT_TIMEOUT => {
                 self.disturbance.get_or_insert(format!("the controller lost touch with {host}"));
             }
             Ok(None) => {}
         }
     }
 
-    fn unbroken(self) -> Result<Self, Broken> {
+    fn unbroken(self) -> Result<Self, TestbedError> {
         self.broken.clone().map_or(Ok(self), Err)
     }
 }

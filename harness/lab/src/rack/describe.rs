@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use rocecheck_core::lab::{Cable, Device, Lab, Plug, Port};
+use rocecheck_core::lab::{Cable, Device, Lab, LinkEnd, Port};
 use rocecheck_core::profile::{Layer, Profile, Source, Value, keys};
 use rocecheck_core::record::{Kind, Provenance};
 use rocecheck_core::units::{BitRate, Time};
@@ -77,7 +77,7 @@ fn blank(name: &str, kind: Kind, profile: &str, judged: &Judged) -> Device {
 
 impl Rack {
     pub(crate) fn family(&self, found: &Found) -> &Family {
-        self.knowledge.family(&found.rdma.driver)
+        self.nic_database.family(&found.rdma.driver)
     }
 
     /// Builds the lab anew. `named` are the profiles that the user chose.
@@ -105,8 +105,10 @@ impl Rack {
         }
         let ports: Vec<Port> = self.file.ports.iter().filter_map(|spec| self.port(spec)).collect();
         let plug = |end: &End| match end {
-            End::Port(name) => ports.iter().any(|port| port.name == *name).then(|| Plug::Port(name.clone())),
-            End::Switch(name, _) => self.switch(name)?.is_set_up.then(|| Plug::Switch(name.clone())),
+            End::Port(name) => {
+                ports.iter().any(|port| port.name == *name).then(|| LinkEnd::Port(name.clone()))
+            }
+            End::Switch(name, _) => self.switch(name)?.is_set_up.then(|| LinkEnd::Switch(name.clone())),
         };
         let cable = |cable: &labfile::Cable| {
             let ends = [plug(&cable.ends[0])?, plug(&cable.ends[1])?];
@@ -177,7 +179,7 @@ impl Rack {
                 reference || (family.obeys_pfc && is_on(&qos.pfc) && qos.trust != Some(Trust::Pcp)),
             ),
             runs_dcqcn: reference || (family.runs_dcqcn && is_on(&qos.notifies) && is_on(&qos.reacts)),
-            instruments: instruments::of(spec, found, &self.knowledge, host, speed),
+            instruments: instruments::of(spec, found, &self.nic_database, host, speed),
         })
     }
 

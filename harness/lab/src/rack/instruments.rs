@@ -5,9 +5,9 @@
 
 use std::net::Ipv4Addr;
 
-use rocecheck_core::lab::{Instruments, PauseSource, Proof, Sight};
+use rocecheck_core::lab::{CaptureLevel, Instruments, PauseSource, Proof};
 use rocecheck_core::units::{BitRate, Time};
-use rocecheck_devices::nic::{Family, Knowledge};
+use rocecheck_devices::nic::{Family, NicDatabase};
 use rocecheck_frames::{Address, Mac};
 use rocecheck_labfile::Port;
 
@@ -26,8 +26,14 @@ pub fn spins(family: &Family, host: &Survey) -> bool {
     family.offloaded && host.cores >= CORES_TO_SPIN
 }
 
-pub fn of(port: &Port, found: &Found, knowledge: &Knowledge, host: &Survey, speed: BitRate) -> Instruments {
-    let (offers, family) = (found.offers, knowledge.family(&found.rdma.driver));
+pub fn of(
+    port: &Port,
+    found: &Found,
+    nic_database: &NicDatabase,
+    host: &Survey,
+    speed: BitRate,
+) -> Instruments {
+    let (offers, family) = (found.offers, nic_database.family(&found.rdma.driver));
     let [completion, capture, latency, frame_gap, message_gap] = if family.offloaded {
         let awake = if spins(family, host) { Time::us(2) } else { Time::us(50) };
         let stamped = |by_device: bool, otherwise| {
@@ -44,12 +50,12 @@ pub fn of(port: &Port, found: &Found, knowledge: &Knowledge, host: &Survey, spee
     let sees_pfc = port.captures_pfc.unwrap_or(!family.offloaded && found.survey.interface.pcie.is_none());
     // Under SoftRoCE too, it is the Ethernet NIC that lets them out or not.
     let sends_pfc =
-        port.sends_pfc.or(knowledge.family(&found.survey.interface.driver).sends_pfc) != Some(false);
+        port.sends_pfc.or(nic_database.family(&found.survey.interface.driver).sends_pfc) != Some(false);
     Instruments {
-        sight: match (!family.offloaded || offers.sniffing, sees_pfc) {
-            (true, true) => Sight::Wire,
-            (true, false) => Sight::Packets,
-            (false, _) => Sight::Host,
+        capture_level: match (!family.offloaded || offers.sniffing, sees_pfc) {
+            (true, true) => CaptureLevel::RoceAndPfc,
+            (true, false) => CaptureLevel::Roce,
+            (false, _) => CaptureLevel::KernelOnly,
         },
         injection_attested: port.attested,
         proof: Proof::NONE,

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rocecheck_core::advice::Finding;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::snapshot::PortState;
 use rocecheck_frames::Mac;
 use rocecheck_labfile::{LabFile, Port};
@@ -41,7 +41,7 @@ pub struct Found {
 /// Starts an agent for each port of `file`. The ports of one host take turns, so that it gets one copy.
 pub fn claim_all(
     file: &LabFile,
-    knowledge: &Knowledge,
+    nic_database: &NicDatabase,
     intent: Intent,
     cancel: &CancellationToken,
 ) -> Vec<Member> {
@@ -49,7 +49,7 @@ pub fn claim_all(
         let mut unreachable = None;
         let member = |port: &Port| match unreachable
             .clone()
-            .map_or_else(|| Session::start(host, knowledge, cancel), Err)
+            .map_or_else(|| Session::start(host, nic_database, cancel), Err)
         {
             Ok(session) => Member::claim(session, port, intent),
             Err(finding) => {
@@ -150,7 +150,7 @@ fn find(port: &Port, survey: &Survey) -> Result<Found, Finding> {
     let correct = "Correct the port's `interface` in the lab file.";
     let found = survey.ports.first().cloned().unwrap_or(Err("the agent saw nothing".into()));
     let found = found.map_err(|cause| {
-        trouble("no_interface", rocecheck_core::testbed::Broken::sentence(&cause).0, correct)
+        trouble("no_interface", rocecheck_core::testbed::TestbedError::sentence(&cause).0, correct)
     })?;
     let interface = &found.interface;
     let mac =

@@ -15,8 +15,8 @@ use std::collections::BTreeMap;
 use rocecheck_core::advice::Finding;
 use rocecheck_core::lab::{Device, Lab};
 use rocecheck_core::profile::{Profile, Source};
-use rocecheck_core::testbed::{Bench, Broken, Testbed};
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_core::testbed::{Bench, Testbed, TestbedError};
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_labfile::{End, Judged, LabFile};
 use rocecheck_testbed::CancellationToken;
 
@@ -49,7 +49,7 @@ impl Intent {
 /// A lab with an agent on each port. Dropping it undoes every change; [`Rack::close`] also says how that went.
 pub struct Rack {
     pub(crate) file: LabFile,
-    pub(crate) knowledge: Knowledge,
+    pub(crate) nic_database: NicDatabase,
     /// One for each port of the file, in its order.
     pub(crate) members: Vec<Member>,
     /// One for each switch of the file, in its order.
@@ -72,10 +72,10 @@ impl Rack {
         profile: Option<Source>,
         cancel: CancellationToken,
     ) -> Result<Self, String> {
-        let knowledge = crate::knowledge(&file)?;
+        let nic_database = crate::nic_database(&file)?;
         let named = named_profiles(&file, profile)?;
 
-        let mut members = member::claim_all(&file, &knowledge, intent, &cancel);
+        let mut members = member::claim_all(&file, &nic_database, intent, &cancel);
         let switches = side_by_side(&file.switches, |switch| {
             let ports = file.ports.iter().zip(&members);
             let on_it: Vec<_> =
@@ -89,7 +89,7 @@ impl Rack {
 
         let mut rack = Self {
             file,
-            knowledge,
+            nic_database,
             members,
             switches,
             lab: Lab::default(),
@@ -216,7 +216,7 @@ impl Testbed for Rack {
         &mut self.lab
     }
 
-    fn open(&self, device: &Device) -> Result<Box<dyn Bench + '_>, Broken> {
+    fn open(&self, device: &Device) -> Result<Box<dyn Bench + '_>, TestbedError> {
         Ok(bench::open(self, device))
     }
 }

@@ -1,7 +1,7 @@
 //! Showing, before any case, that a tester's crafted frames reach the wire.
 
-use rocecheck_core::findings::Stop;
-use rocecheck_core::lab::{IpVersion, PauseSource, Plug, Proof, Sight};
+use rocecheck_core::checks::Stop;
+use rocecheck_core::lab::{CaptureLevel, IpVersion, LinkEnd, PauseSource, Proof};
 use rocecheck_core::metric::Metric;
 use rocecheck_core::record::Kind;
 use rocecheck_core::roles::{Role, Setup};
@@ -13,19 +13,19 @@ use crate::side_by_side;
 
 impl Rack {
     fn role(&self, port: &str) -> Option<Role> {
-        let plug = Plug::Port(port.into());
+        let plug = LinkEnd::Port(port.into());
         let (cable, _) = self.lab.neighbours(&plug).next()?;
         Some(Role { port: self.lab.port(port)?.clone(), speed: cable.speed, delay: cable.delay })
     }
 
     /// The port that `tester` is checked against: the one at the far end of its cable, or the next on its switch.
     pub(crate) fn partner(&self, tester: &str) -> Option<&str> {
-        let own = Plug::Port(tester.into());
+        let own = LinkEnd::Port(tester.into());
         let far = self.lab.neighbours(&own).next()?.1;
         let ends =
             self.lab.cables.iter().filter(|cable| cable.ends.contains(far)).flat_map(|cable| &cable.ends);
         let ports: Vec<&str> = ends
-            .filter_map(|end| if let Plug::Port(name) = end { Some(name.as_str()) } else { None })
+            .filter_map(|end| if let LinkEnd::Port(name) = end { Some(name.as_str()) } else { None })
             .collect();
         let place = ports.iter().position(|port| *port == tester)?;
         Some(ports[(place + 1) % ports.len()]).filter(|partner| *partner != tester)
@@ -72,7 +72,7 @@ impl Rack {
             split(injects.then(|| self.check(tester, true, checks::pfc_arrives)).flatten());
         let partner = self.partner(tester).filter(|_| self.file.switch_of(tester).is_none());
         let would_notice = |name: &str| {
-            self.lab.port(name).is_some_and(|port| port.instruments.sight == Sight::Wire)
+            self.lab.port(name).is_some_and(|port| port.instruments.capture_level == CaptureLevel::RoceAndPfc)
                 || self
                     .devices
                     .get(name)

@@ -5,8 +5,8 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::switch::Adapter;
 use rocecheck_core::advice::Finding;
-use rocecheck_core::way::Way;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_core::remote_shell::RemoteShell;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::snapshot::Node;
 use rocecheck_labfile::{Change, Host, LabFile};
 use rocecheck_testbed::CancellationToken;
@@ -44,7 +44,7 @@ impl Switch {
             switch.is_set_up = switch.trouble.is_none();
         }
         let ports: Vec<String> = file.faced_by(&spec.name).into_iter().map(|(_, own)| own).collect();
-        let fix = "Mend that, or remove the switch's `system` and its keys to test it as a black box.";
+        let fix = "Fix that, or remove the switch's `system` and its keys to test it as a black box.";
         match switch.adapter.as_mut().map(|adapter| adapter.read(&ports)) {
             Some(Ok(node)) => {
                 if let Some(port) = ports.iter().find(|port| node.port(port).is_none()) {
@@ -79,8 +79,8 @@ impl Switch {
             let message = format!("{name} was not set up, since its hosts are not free for this run.");
             return Err(trouble("setup_failed", message, "See what is wrong with their ports."));
         }
-        let here = Host::new("this machine", Way::Command(Vec::new()));
-        let mut agent = Session::start(&here, &Knowledge::built_in(), cancel)?;
+        let here = Host::new("this machine", RemoteShell::Command(Vec::new()));
+        let mut agent = Session::start(&here, &NicDatabase::built_in(), cancel)?;
         let made = agent.order(Order::ChangeSwitch {
             name: name.clone(),
             folder: folder(file).into(),

@@ -8,9 +8,9 @@ use rocecheck_testbed::agent::Agent;
 use rocecheck_testbed::protocol::{Reply, Request};
 
 use super::arp::Responder;
-use super::outside::Holds;
+use super::pause_command::Holds;
 use super::rig::{Duties, HostRig};
-use super::sentinel::Allowance;
+use super::stall_detector::StallBudget;
 use super::stream::Stream;
 use crate::guard::{self, Lock};
 use crate::journal::Journal;
@@ -35,7 +35,7 @@ struct Equipped {
 }
 
 pub fn not_undone(interface: &str, problem: &str) -> Finding {
-    let fix = "Mend the cause, and run `rocecheck restore` with this lab file.";
+    let fix = "Fix the cause, and run `rocecheck restore` with this lab file.";
     trouble("not_restored", format!("For {interface}, {problem}."), fix)
 }
 
@@ -93,8 +93,8 @@ impl Claim {
                 return Err("the plan is for a port that this agent does not hold".into());
             }
             let resolution = port.instruments.completion_resolution;
-            let allowance = equipment.is_software.then(|| Allowance::new(resolution, plan));
-            *duties = Duties { holds: Holds::take_from(plan, equipment)?, allowance };
+            let stall_budget = equipment.is_software.then(|| StallBudget::new(resolution, plan));
+            *duties = Duties { holds: Holds::take_from(plan, equipment)?, stall_budget };
             self.journal.note_pauses(port.link_netdev(), paused_by(plan, &port.name))?;
         }
         let mut rig = HostRig::new(equipment, host, stream, duties);

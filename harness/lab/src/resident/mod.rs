@@ -3,9 +3,9 @@
 
 mod arp;
 mod claim;
-mod outside;
+mod pause_command;
 mod rig;
-mod sentinel;
+mod stall_detector;
 mod stream;
 mod switch;
 
@@ -13,7 +13,7 @@ use std::io;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rocecheck_core::advice::Finding;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_linux::host::Host;
 use rocecheck_testbed::CancellationToken;
 
@@ -32,7 +32,7 @@ pub fn serve(cancel: CancellationToken) -> io::Result<()> {
         let _ = setrlimit(Resource::RLIMIT_MEMLOCK, hard, hard);
     }
     let stream = Stream::open(cancel)?;
-    let mut resident = Resident { host: Host::new(Knowledge::built_in()), claim: None, switch: None };
+    let mut resident = Resident { host: Host::new(NicDatabase::built_in()), claim: None, switch: None };
     while let Some(order) = stream.next() {
         if let Some(answer) =
             resident.obey(order, &stream).unwrap_or_else(|refusal| Some(Answer::Refused(refusal)))
@@ -54,9 +54,9 @@ impl Resident {
         let host = &self.host;
         let unclaimed = || trouble("agent", "The agent holds no port.", "This is a fault in rocecheck.");
         match order {
-            Order::Beat | Order::Clock(_) | Order::Go(_) | Order::Abort => return Ok(None),
-            Order::Learn(Json(knowledge)) => {
-                self.host = Host::new(knowledge);
+            Order::Heartbeat | Order::Clock(_) | Order::Go(_) | Order::Abort => return Ok(None),
+            Order::Learn(Json(nic_database)) => {
+                self.host = Host::new(nic_database);
                 return Ok(None);
             }
             Order::Survey(interfaces) => {

@@ -12,8 +12,8 @@ use rocecheck_linux::host::Host;
 use rocecheck_model::QpContext;
 use rocecheck_testbed::agent::{Abort, AgentError, Doing, Rig};
 
-use super::outside::{Holds, Times};
-use super::sentinel::{Allowance, Sentinel};
+use super::pause_command::{Holds, Times};
+use super::stall_detector::{StallBudget, StallDetector};
 use super::stream::{Stream, Turn};
 use crate::messages::{Answer, Equipment};
 use crate::reference_nic::{self, Question, Response};
@@ -24,7 +24,7 @@ pub struct Duties {
     /// The storms that are left to an outside source.
     pub holds: Option<Holds>,
     /// On a software NIC: the stalls that it bears.
-    pub allowance: Option<Allowance>,
+    pub stall_budget: Option<StallBudget>,
 }
 
 pub struct HostRig<'a> {
@@ -34,7 +34,7 @@ pub struct HostRig<'a> {
     duties: &'a Duties,
     turn: Arc<Turn>,
     holding: Option<JoinHandle<Times>>,
-    sentinel: Option<Sentinel>,
+    stall_detector: Option<StallDetector>,
     held: Times,
     stalled: Time,
 }
@@ -42,7 +42,7 @@ pub struct HostRig<'a> {
 impl<'a> HostRig<'a> {
     pub fn new(equipment: &'a Equipment, host: &'a Host, stream: &'a Stream, duties: &'a Duties) -> Self {
         let (turn, held, stalled) = (stream.turn(), Times::new(), Time::ZERO);
-        Self { equipment, host, stream, duties, turn, holding: None, sentinel: None, held, stalled }
+        Self { equipment, host, stream, duties, turn, holding: None, stall_detector: None, held, stalled }
     }
 
     /// Adds what the timed loop did not see.
@@ -97,8 +97,9 @@ impl Rig for HostRig<'_> {
                 None => thread::sleep(Duration::from_millis(2)),
             }
         };
-        let watch = |allowance| Sentinel::start(host.clone(), origin, allowance, turn.abort.clone());
-        self.sentinel = self.duties.allowance.map(watch).transpose().doing("start a thread")?;
+        let watch =
+            |stall_budget| StallDetector::start(host.clone(), origin, stall_budget, turn.abort.clone());
+        self.stall_detector = self.duties.stall_budget.map(watch).transpose().doing("start a thread")?;
         self.holding = self
             .duties
             .holds
@@ -121,7 +122,7 @@ impl Rig for HostRig<'_> {
     }
 
     fn end(&mut self) -> Result<(), AgentError> {
-        self.stalled = self.sentinel.take().map_or(Time::ZERO, Sentinel::stop);
+        self.stalled = self.stall_detector.take().map_or(Time::ZERO, StallDetector::stop);
         if let Some(thread) = self.holding.take() {
             self.held = thread
                 .join()

@@ -14,10 +14,10 @@ use rocecheck_testbed::agent::{self, Abort};
 use rocecheck_testbed::protocol::{self, GREETING, Request};
 
 use crate::guard;
-use crate::messages::{self, Answer, GONE, Heard, LAPSE, Order};
+use crate::messages::{self, Answer, DEAD_INTERVAL, HEARTBEAT_TIMEOUT, LastSeen, Order};
 
 /// How often the watch looks.
-const LOOK: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A disk with less room than this could not take the next entry of the journal.
 const LEAST_ROOM: u64 = 16 << 10;
 
@@ -53,7 +53,7 @@ struct Shared {
     outbox: mpsc::Sender<Answer>,
     /// `None` ends the agent.
     orders: mpsc::Sender<Option<Order>>,
-    heard: Heard,
+    heard: LastSeen,
 }
 
 pub struct Stream {
@@ -68,9 +68,10 @@ impl Stream {
         output.write_all(GREETING)?;
         let ((outbox, answers), (orders, inbox)) = (mpsc::channel(), mpsc::channel());
         let watched = Watched { turn: Turn::new()?, netdev: None, journal_folder: None };
-        let shared = Shared { watched: Arc::new(Mutex::new(watched)), outbox, orders, heard: Heard::now() };
+        let shared =
+            Shared { watched: Arc::new(Mutex::new(watched)), outbox, orders, heard: LastSeen::now() };
         let (listener, watcher) = (shared.clone(), shared.clone());
-        ahead_of_the_plan(move || messages::speak(output, &answers, &Answer::Beat))?;
+        ahead_of_the_plan(move || messages::speak(output, &answers, &Answer::Heartbeat))?;
         ahead_of_the_plan(move || listener.listen(input))?;
         ahead_of_the_plan(move || watcher.watch(&cancel))?;
         Ok(Self { shared, orders: inbox })
@@ -126,7 +127,7 @@ impl Shared {
                 self.watched().turn = turn;
             }
             match order {
-                Order::Beat => {}
+                Order::Heartbeat => {}
                 Order::Clock(number) => drop(self.outbox.send(Answer::Clock(number, monotonic_ns()))),
                 Order::Go(at) => drop(self.watched().turn.go.get_or_init(|| at)),
                 Order::Abort => self.watched().turn.abort.raise("the controller cut it short"),
@@ -137,8 +138,8 @@ impl Shared {
     }
 
     fn watch(&self, cancel: &CancellationToken) {
-        while !cancel.is_cancelled() && self.heard.silence() < GONE {
-            thread::sleep(LOOK);
+        while !cancel.is_cancelled() && self.heard.silence() < DEAD_INTERVAL {
+            thread::sleep(POLL_INTERVAL);
             let (turn, netdev, folder) = {
                 let watched = self.watched();
                 (watched.turn.clone(), watched.netdev.clone(), watched.journal_folder.clone())
@@ -153,7 +154,7 @@ impl Shared {
                     "the disk of the journal in {} is full; make room on it",
                     folder.display()
                 ));
-            } else if self.heard.silence() > LAPSE {
+            } else if self.heard.silence() > HEARTBEAT_TIMEOUT {
                 turn.abort.raise("an agent lost touch with the controller");
             }
         }

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use rocecheck_core::evidence::{Counters, Evidence};
 use rocecheck_core::plan::Plan;
-use rocecheck_core::testbed::{Bench, Broken};
+use rocecheck_core::testbed::{Bench, TestbedError};
 use rocecheck_devices::lab_terms;
 use rocecheck_devices::snapshot::Node;
 
 use crate::switch::Adapter;
 
 /// The wait for fresh counters, as a multiple of their age. A round of polling takes time itself.
-const PATIENCE: f64 = 1.25;
+const AGE_MARGIN: f64 = 1.25;
 /// After a reading that failed slowly, the switch is left alone for this many times as long as that took. One that
 /// hangs then takes little of the run's time.
 const BACKOFF: u32 = 20;
@@ -74,18 +74,18 @@ impl<'a> Observed<'a> {
                 (Some(error.0), start + start.elapsed() * BACKOFF * is_slow.into());
         };
         let node = self.adapter.refresh(&names).map_err(failed).ok()?;
-        self.age = Duration::try_from_secs_f64(node.counter_age * PATIENCE).ok();
+        self.age = Duration::try_from_secs_f64(node.counter_age * AGE_MARGIN).ok();
         Some(node)
     }
 
     /// The counters, once the switch has polled all that came before.
-    fn counters(&mut self) -> Result<Counters, Broken> {
+    fn counters(&mut self) -> Result<Counters, TestbedError> {
         if self.age.is_none() {
             self.read();
         }
         let Some(age) = self.age else { return Ok(Counters::new()) };
         if !self.settled && !(self.wait)(age) {
-            return Err(Broken::interrupted());
+            return Err(TestbedError::interrupted());
         }
         self.settled = true;
         let Some(node) = self.read() else { return Ok(Counters::new()) };
@@ -107,7 +107,7 @@ impl Bench for Observed<'_> {
         self.bench.begin_case();
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
         let before = plan.reads_counters.then(|| self.counters()).transpose()?;
         self.settled = false;
         let mut evidence = self.bench.run(plan)?;

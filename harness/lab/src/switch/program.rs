@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::process::{Command, Output};
 use std::time::Duration;
 
-use rocecheck_core::way::Way;
+use rocecheck_core::remote_shell::RemoteShell;
 
 use super::channel::too_large;
 use rocecheck_devices::switch::MAX_REPLY;
@@ -15,7 +15,7 @@ const SSH_FAILED: i32 = 255;
 
 /// The output of `program`, which is given `input`.
 pub(super) fn run(
-    way: &Way,
+    way: &RemoteShell,
     program: &[String],
     input: Vec<u8>,
     timeout: Duration,
@@ -44,7 +44,7 @@ pub(super) fn run(
     }
     let said = String::from_utf8_lossy(stderr.trim_ascii());
     let said = if said.is_empty() { status.to_string() } else { said.into_owned() };
-    if matches!(way, Way::Ssh { .. }) && status.code() == Some(SSH_FAILED) {
+    if matches!(way, RemoteShell::Ssh { .. }) && status.code() == Some(SSH_FAILED) {
         let said = quote(&said, secrets);
         return Err(Failure::Fatal(format!(
             "ssh failed: {said}; make sure that ssh logs in without a prompt"

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rocecheck_core::way::Way;
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_devices::switch::{Access, MAX_REPLY, Secret, System};
 use rocecheck_lab::switch::{Adapter, password};
 use rstest::rstest;
@@ -28,7 +28,7 @@ fn at(system: System, url: &str) -> Access {
 #[rstest]
 #[case(Access::new(System::Sonic), "add `ssh`, or `url")]
 #[case(Access::new(System::Linux), "add `ssh` or `command`")]
-#[case(Access { way: Some(Way::Command(vec![])), ..Access::new(System::Eos) }, "read through its HTTP API")]
+#[case(Access { way: Some(RemoteShell::Command(vec![])), ..Access::new(System::Eos) }, "read through its HTTP API")]
 #[case(at(System::Linux, "https://leaf.invalid"), "linux has no API")]
 #[case(at(System::Eos, "leaf.invalid"), "write it like https://leaf1")]
 #[case(at(System::Eos, "https://leaf.invalid:99999"), "write it like")]
@@ -203,9 +203,13 @@ fn an_endless_reply_is_cut_off(#[case] system: System, #[case] scheme: &str) {
 #[case::hangs(shell("exec sleep 60", Path::new("sh")), 100, "did not end within 100ms")]
 #[case::endless(shell("exec cat /dev/zero", Path::new("sh")), 60_000, "larger than 64 MiB")]
 #[case::fails(shell("echo no such pod >&2; exit 1", Path::new("sh")), 60_000, "gave: no such pod")]
-#[case::ssh(Way::Ssh { destination: "leaf.invalid".into(), options: ["-F", "/dev/null", "-oProxyCommand=false"].map(String::from).into() }, 60_000, "ssh failed: ")]
-#[case::absent(Way::Command(vec!["/absent/program".into()]), 60_000, "cannot start \"/absent/program\"")]
-fn a_command_that_misbehaves_is_explained(#[case] way: Way, #[case] millis: u64, #[case] expected: &str) {
+#[case::ssh(RemoteShell::Ssh { destination: "leaf.invalid".into(), options: ["-F", "/dev/null", "-oProxyCommand=false"].map(String::from).into() }, 60_000, "ssh failed: ")]
+#[case::absent(RemoteShell::Command(vec!["/absent/program".into()]), 60_000, "cannot start \"/absent/program\"")]
+fn a_command_that_misbehaves_is_explained(
+    #[case] way: RemoteShell,
+    #[case] millis: u64,
+    #[case] expected: &str,
+) {
     let access =
         Access { way: Some(way), timeout: Duration::from_millis(millis), ..Access::new(System::Linux) };
     let error = read(&access, &[]).unwrap_err().0;

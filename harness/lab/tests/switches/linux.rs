@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use rocecheck_core::metric::Metric;
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_core::units::BitRate;
-use rocecheck_core::way::Way;
 use rocecheck_devices::switch::{Access, System};
 use rocecheck_testkit::needs;
 
@@ -50,8 +50,8 @@ fn the_real_tools_read_a_port_with_an_awkward_name() {
     let setup = r#"PATH=$PATH:/usr/sbin:/sbin; mount -t tmpfs none /run && mount -t sysfs none /sys &&
         ip link add name "$0" mtu 9000 address 02:00:00:00:01:01 up type veth peer name far && ip link set far up &&
         exec "$@""#;
-    let Way::Command(inner) = shell(setup, Path::new(NAME)) else { unreachable!() };
-    let way = Way::Command(["unshare", "-rnm"].map(String::from).into_iter().chain(inner).collect());
+    let RemoteShell::Command(inner) = shell(setup, Path::new(NAME)) else { unreachable!() };
+    let way = RemoteShell::Command(["unshare", "-rnm"].map(String::from).into_iter().chain(inner).collect());
     let node = read(&Access { way: Some(way), ..Access::new(System::Linux) }, &[NAME]).unwrap();
     let port = node.port(NAME).unwrap();
     assert_eq!((port.mtu, port.speed, port.mac.unwrap().0[4]), (Some(9000), Some(BitRate::gbps(10)), 1));

@@ -13,7 +13,7 @@ use rocecheck_core::plan::Plan;
 use rocecheck_core::profile::{Profile, Source};
 use rocecheck_core::record::{Kind, Verdict};
 use rocecheck_core::roles;
-use rocecheck_core::testbed::{Bench, Broken, Testbed};
+use rocecheck_core::testbed::{Bench, Testbed, TestbedError};
 use rocecheck_core::units::BitRate;
 use rocecheck_lab::switch::{Adapter, Observed};
 use rocecheck_model::ModelTestbed;
@@ -46,7 +46,7 @@ impl Bench for Withholding<'_> {
         self.bench.begin_case();
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
         let evidence = self.bench.run(plan)?;
         for (counter, _) in FIELDS {
             *self.counted.borrow_mut().entry(counter).or_default() +=

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use rocecheck_core::way::Way;
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_devices::snapshot::{Neighbour, Node};
 use rocecheck_devices::switch::{Access, Error, Secret, System};
 use rocecheck_lab::switch::Adapter;
@@ -62,8 +62,8 @@ impl Programs {
 }
 
 /// Runs `script` with `zero` as `$0`, and a program's words as its arguments.
-pub fn shell(script: &str, zero: &Path) -> Way {
-    Way::Command(["sh", "-c", script, zero.to_str().unwrap()].map(String::from).into())
+pub fn shell(script: &str, zero: &Path) -> RemoteShell {
+    RemoteShell::Command(["sh", "-c", script, zero.to_str().unwrap()].map(String::from).into())
 }
 
 pub fn password_file(folder: &TempDir, password: &str) -> Option<Secret> {

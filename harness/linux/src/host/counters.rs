@@ -43,7 +43,7 @@ impl Host {
         };
         if let Some(port) = &interface.rdma {
             let (family, folder) =
-                (self.knowledge.family(&port.driver), self.port_folder(port).join("hw_counters"));
+                (self.nic_database.family(&port.driver), self.port_folder(port).join("hw_counters"));
             let read = |name| family.reading(Table::Rdma, name, value(folder.join(name))?);
             readings.extend(
                 family.counter_names(Table::Rdma).filter(|name| !name.contains('/')).filter_map(read),
@@ -53,7 +53,7 @@ impl Host {
     }
 
     fn ethernet(&self, interface: &Interface, port: &str, problems: &mut Vec<String>) -> Vec<Reading> {
-        let family = self.knowledge.family(&interface.driver);
+        let family = self.nic_database.family(&interface.driver);
         let mut readings = Vec::new();
         if family.counter_names(Table::Ethtool).next().is_some() {
             match self.kernel.statistics(port) {
@@ -69,7 +69,7 @@ impl Host {
         }
         // The kernel's counts would leave out offloaded RoCE, and so make a busy port look idle.
         let offloaded =
-            interface.rdma.as_ref().is_some_and(|rdma| self.knowledge.family(&rdma.driver).offloaded);
+            interface.rdma.as_ref().is_some_and(|rdma| self.nic_database.family(&rdma.driver).offloaded);
         for (metric, file) in KERNEL.into_iter().filter(|_| !offloaded).chain([LINK_DOWNS]) {
             if !readings.iter().any(|reading: &Reading| reading.metric == metric) {
                 let value = value(self.net().join(port).join(file));

@@ -13,7 +13,6 @@ use crate::host::{Host, RdmaPort, names, target, text, value};
 /// A network interface.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Interface {
-    /// Its name.
     pub name: String,
     /// The physical ports under a VLAN or a bond. Empty for a physical port.
     pub lower: Vec<String>,

@@ -7,15 +7,13 @@ use std::time::Duration;
 use crate::host::{dcb, ethtool, sys};
 
 /// How long a program may take, and how much it may print.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_OUTPUT: usize = 1 << 20;
 
 /// What a driver says of itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Driver {
-    /// Its name.
     pub name: String,
-    /// Its version.
     pub version: String,
     /// The firmware's version.
     pub firmware: String,
@@ -66,14 +64,14 @@ impl Kernel for Linux {
         let mut command = Command::new(program);
         command.args(arguments).env("PATH", path).env("LC_ALL", "C");
         let output =
-            crate::process::output(command, Vec::new(), PATIENCE, MOST_OUTPUT).map_err(
-                |error| match error.kind() {
-                    ErrorKind::TimedOut => {
-                        io::Error::new(error.kind(), format!("{program} did not answer in time"))
-                    }
-                    _ => error,
-                },
-            )?;
+            crate::process::output(command, Vec::new(), TIMEOUT, MOST_OUTPUT).map_err(|error| match error
+                .kind()
+            {
+                ErrorKind::TimedOut => {
+                    io::Error::new(error.kind(), format!("{program} did not answer in time"))
+                }
+                _ => error,
+            })?;
         match output.status {
             status if status.success() => Ok(output.stdout),
             status => Err(io::Error::other(format!("{program} ended with {status}"))),

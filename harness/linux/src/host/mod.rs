@@ -15,33 +15,32 @@ mod tools;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 
 pub use self::interface::{Interface, Pcie};
 pub use self::kernel::{Driver, Kernel};
 pub use self::rdma::{Gid, RdmaPort};
 
-/// This host.
 pub struct Host {
-    knowledge: Knowledge,
+    nic_database: NicDatabase,
     root: PathBuf,
     kernel: Box<dyn Kernel>,
 }
 
 impl Host {
     /// The host that the program runs on.
-    pub fn new(knowledge: Knowledge) -> Self {
-        Self::with("/", kernel::Linux, knowledge)
+    pub fn new(nic_database: NicDatabase) -> Self {
+        Self::with("/", kernel::Linux, nic_database)
     }
 
     /// A host whose `sys` and `proc` lie under `root`, and for which `kernel` answers.
-    pub fn with(root: impl Into<PathBuf>, kernel: impl Kernel + 'static, knowledge: Knowledge) -> Self {
-        Self { knowledge, root: root.into(), kernel: Box::new(kernel) }
+    pub fn with(root: impl Into<PathBuf>, kernel: impl Kernel + 'static, nic_database: NicDatabase) -> Self {
+        Self { nic_database, root: root.into(), kernel: Box::new(kernel) }
     }
 
     /// What it knows of NICs.
-    pub fn knowledge(&self) -> &Knowledge {
-        &self.knowledge
+    pub fn nic_database(&self) -> &NicDatabase {
+        &self.nic_database
     }
 
     fn net(&self) -> PathBuf {

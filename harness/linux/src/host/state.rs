@@ -65,11 +65,11 @@ impl Host {
         let drivers = [Some(&link.driver), link.rdma.as_ref().map(|port| &port.driver)];
         for (table, driver) in [Table::Ethtool, Table::Rdma].into_iter().zip(drivers) {
             // Where a family has no counters, only the kernel's are read, and those are fresh.
-            let family = driver.map(|driver| self.knowledge.family(driver));
+            let family = driver.map(|driver| self.nic_database.family(driver));
             let counting = family.filter(|family| family.counter_names(table).next().is_some());
             node.counter_age = counting.map_or(0.0, |family| family.counter_age).max(node.counter_age);
         }
-        if let Some(port) = link.rdma.as_ref().filter(|port| !self.knowledge.family(&port.driver).known) {
+        if let Some(port) = link.rdma.as_ref().filter(|port| !self.nic_database.family(&port.driver).known) {
             let fix = "describe it in a NIC file";
             node.problems.push(format!(
                 "{}: the driver {:?} is unknown, and so are its counters; {fix}",
@@ -97,9 +97,9 @@ impl Host {
                 .push(format!("the settings are those of {physical} alone; name {others} to read theirs"));
         }
         let offloaded =
-            interface.rdma.as_ref().is_some_and(|port| self.knowledge.family(&port.driver).offloaded);
+            interface.rdma.as_ref().is_some_and(|port| self.nic_database.family(&port.driver).offloaded);
         match self.kernel.dcb(physical) {
-            Ok(reply) => dcb::parse(&reply).apply(self.knowledge.family(&interface.driver), &mut qos),
+            Ok(reply) => dcb::parse(&reply).apply(self.nic_database.family(&interface.driver), &mut qos),
             Err(error) if error.kind() == ErrorKind::Unsupported && !offloaded => {}
             Err(error) => problems.push(format!(
                 "the DCB settings cannot be read: {error}; if this is a virtual function, read its physical one"
@@ -120,7 +120,7 @@ impl Host {
             problems.push(format!("the TOS of RDMA CM is not shown; as root, run `mkdir /{folder}`"));
         }
 
-        let family = self.knowledge.family(&port.driver);
+        let family = self.nic_database.family(&port.driver);
         let pci = target(self.net().join(physical).join("device")).unwrap_or_default();
         let place = Place { interface: physical, device: &port.device, port: port.port, pci: &pci };
         let read = |path: &str| text(self.root.join(path.trim_start_matches('/')));
@@ -135,10 +135,10 @@ impl Host {
     fn describe(&self, interface: &Interface, port: &mut PortState) {
         let driver = self.kernel.driver(interface.physical()).unwrap_or_default();
         let rdma = interface.rdma.as_ref();
-        let soft = rdma.filter(|rdma| !self.knowledge.family(&rdma.driver).offloaded);
+        let soft = rdma.filter(|rdma| !self.nic_database.family(&rdma.driver).offloaded);
         let congestion = rdma.map(|rdma| match &port.qos.reacts {
             Some(priorities) if priorities.is_empty() => "off".into(),
-            _ => self.knowledge.family(&rdma.driver).algorithm.clone(),
+            _ => self.nic_database.family(&rdma.driver).algorithm.clone(),
         });
         let ethernet = format!("{} {}", interface.driver, driver.version).trim().to_owned();
         let facts = [

@@ -40,7 +40,7 @@ impl Host {
 
     /// The port that a program describes. One that succeeds and prints nothing known has nothing to tell.
     fn ask(&self, program: &str, arguments: &[&str]) -> io::Result<PortState> {
-        match text::read(program, &self.kernel.run(program, arguments)?, &self.knowledge) {
+        match text::read(program, &self.kernel.run(program, arguments)?, &self.nic_database) {
             Ok(node) => Ok(node.ports.into_iter().next().unwrap_or_default()),
             Err(error) if error.is_unrecognised() => Ok(PortState::default()),
             Err(error) => Err(io::Error::other(error)),

@@ -62,7 +62,7 @@ pub fn remedy<'a>(error: &io::Error, otherwise: &'a str) -> &'a str {
 /// A child in its own process group. Dropping this kills the group and reaps the child, and the
 /// kernel kills the child if this process dies first.
 #[derive(Debug)]
-pub struct Tethered {
+pub struct ChildGuard {
     child: Child,
     /// Once the child is reaped, its id may belong to somebody else.
     is_reaped: bool,
@@ -71,7 +71,7 @@ pub struct Tethered {
     _parent_thread: mpsc::Sender<()>,
 }
 
-impl Tethered {
+impl ChildGuard {
     /// Starts `command`, which can open each of `files` at its [`inherited_path`].
     pub fn spawn(command: Command, files: Vec<Arc<File>>) -> io::Result<Self> {
         Self::start(command, files, Signal::SIGKILL)
@@ -92,7 +92,7 @@ impl Tethered {
     }
 
     fn start(mut command: Command, files: Vec<Arc<File>>, signal: Signal) -> io::Result<Self> {
-        tether(&mut command, files, signal);
+        end_with_parent(&mut command, files, signal);
         let (report, spawned) = mpsc::channel();
         let (parent_thread, released) = mpsc::channel::<()>();
         thread::Builder::new().name("child-parent".into()).spawn(move || {
@@ -100,13 +100,13 @@ impl Tethered {
                 let _ = released.recv();
             }
         })?;
-        let tethered = Self {
+        let guard = Self {
             child: spawned.recv().map_err(io::Error::other)??,
             is_reaped: false,
             _parent_thread: parent_thread,
         };
-        groups().insert(tethered.group(), Signal::SIGKILL);
-        Ok(tethered)
+        groups().insert(guard.group(), Signal::SIGKILL);
+        Ok(guard)
     }
 
     /// Asks the group to end, and gives all of it `grace` to do so before it is killed.
@@ -140,7 +140,7 @@ impl Tethered {
     }
 }
 
-impl Drop for Tethered {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
         groups().remove(&self.group());
         if !self.is_reaped {
@@ -151,7 +151,7 @@ impl Drop for Tethered {
 }
 
 #[allow(unsafe_code)]
-fn tether(command: &mut Command, files: Vec<Arc<File>>, signal: Signal) {
+fn end_with_parent(command: &mut Command, files: Vec<Arc<File>>, signal: Signal) {
     let parent = getpid();
     let in_child = move || {
         set_pdeathsig(signal)?;
@@ -199,7 +199,7 @@ mod tests {
         let mut command = Command::new("sh");
         command.args(["-c", "(trap '' TERM; echo ready; sleep 600; echo late); true"]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut shell = Tethered::spawn(command, Vec::new()).unwrap();
+        let mut shell = ChildGuard::spawn(command, Vec::new()).unwrap();
         let mut lines = BufReader::new(shell.take_pipes().unwrap().1).lines();
         assert_eq!(lines.next().unwrap().unwrap(), "ready");
         shell.stop(Duration::from_millis(20));
@@ -210,7 +210,7 @@ mod tests {
     fn a_child_outlives_the_thread_that_asked_for_it() {
         let mut command = Command::new("cat");
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let asker = thread::spawn(|| Tethered::spawn(command, Vec::new()));
+        let asker = thread::spawn(|| ChildGuard::spawn(command, Vec::new()));
         let mut cat = asker.join().unwrap().unwrap();
         let (mut input, output) = cat.take_pipes().unwrap();
         input.write_all(b"alive").unwrap();

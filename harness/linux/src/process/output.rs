@@ -7,10 +7,10 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::process::{POLL, Tethered};
+use crate::process::{ChildGuard, POLL};
 
 /// How long a complaint may follow the exit. A shared SSH connection keeps the pipe open for ever.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const STDERR_TAIL: Duration = Duration::from_secs(1);
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -25,7 +25,7 @@ pub fn interrupt() {
 /// more than `most` bytes ([`ErrorKind::FileTooLarge`]), and on [`interrupt`] ([`ErrorKind::Interrupted`]).
 pub fn output(mut command: Command, input: Vec<u8>, timeout: Duration, most: usize) -> io::Result<Output> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (start, mut child) = (Instant::now(), Tethered::spawn(command, Vec::new())?);
+    let (start, mut child) = (Instant::now(), ChildGuard::spawn(command, Vec::new())?);
     let ((mut stdin, stdout), stderr) =
         child.take_pipes().zip(child.take_errors()).ok_or(ErrorKind::BrokenPipe)?;
     // A program that does not read its input shows that in its output.
@@ -48,7 +48,7 @@ pub fn output(mut command: Command, input: Vec<u8>, timeout: Duration, most: usi
     };
     loop {
         if let Some(status) = child.ended()? {
-            let wait = if status.success() { Duration::ZERO } else { LAST_WORDS };
+            let wait = if status.success() { Duration::ZERO } else { STDERR_TAIL };
             return Ok(Output { status, stdout, stderr: stderr.recv_timeout(wait).unwrap_or_default() });
         }
         goes_on()?;

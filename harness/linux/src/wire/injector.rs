@@ -16,7 +16,7 @@ use crate::wire::{Choice, Interface, Path, sys};
 /// a tenth of a second at 10 Mb/s. A host's default may be thousands of times as much.
 const QUEUED_BYTES: usize = 64 << 10;
 /// How long one frame may wait for room.
-const PATIENCE: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_millis(250);
 /// The rest before a full queue is tried again.
 pub(crate) const RETRY: Duration = Duration::from_micros(10);
 
@@ -78,7 +78,7 @@ impl Injector {
     pub fn send(&mut self, frame: &[u8]) -> Result<()> {
         let mut refused_since = None;
         while self.offer(frame, 1)? == 0 {
-            if refused_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+            if refused_since.get_or_insert_with(Instant::now).elapsed() > TIMEOUT {
                 return Err(self.stuck());
             }
             thread::sleep(RETRY);

@@ -102,7 +102,6 @@ impl Interface {
         Ok(Self { name: name.into(), link, verbs: verbs_behind(name) })
     }
 
-    /// Its name.
     pub fn name(&self) -> &str {
         &self.name
     }

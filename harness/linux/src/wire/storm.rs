@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use rdma_shim::monotonic_ns;
 
+use crate::wire::backup_sender::{BackupSender, MOST_TIMES, Sent, next_due};
 use crate::wire::injector::RETRY;
-use crate::wire::relief::{MOST_TIMES, Relief, Sent, next_due};
 use crate::wire::scheduling::{self, PRIORITY, SpareCore};
 use crate::wire::{Choice, Error, Injector, Interface, Path, Result};
 
@@ -35,7 +35,7 @@ pub struct Storm<'a> {
     /// It also ends after so many frames.
     pub count: Option<u64>,
     /// Whether a second sender may fill gaps. That adds frames, so it does not go with a count.
-    pub relieved: bool,
+    pub backup_times: bool,
     /// Sent once at the end, however the storm ends.
     pub release: Option<&'a [u8]>,
 }
@@ -48,7 +48,7 @@ pub struct Held {
     /// The frames that the driver took, without the release.
     pub frames: u64,
     /// How many of them the second sender sent; `None` if there was none.
-    pub relieved: Option<u64>,
+    pub backup_times: Option<u64>,
     /// Whether the senders ran under `SCHED_FIFO`.
     pub real_time: bool,
     /// From the first frame's due time to the end.
@@ -91,7 +91,7 @@ impl Storm<'_> {
 
     fn lead(&self, interface: &Interface, injector: &mut Injector, stops: [&AtomicBool; 2]) -> Result<Held> {
         let sleeps = self.every >= SLEEPLESS;
-        let core = (sleeps && self.relieved && self.count.is_none()).then(SpareCore::set_aside).flatten();
+        let core = (sleeps && self.backup_times && self.count.is_none()).then(SpareCore::set_aside).flatten();
         // A port may have room for one such sender only.
         let second = core
             .as_ref()
@@ -99,15 +99,15 @@ impl Storm<'_> {
         let real_time = sleeps && scheduling::run_in_real_time(PRIORITY).is_ok();
         let (start, every) = (monotonic_ns() + LEAD, self.every.as_nanos() as u64);
         let until = start + self.length.as_nanos() as u64;
-        let relief = &Relief::new(start, every, until);
+        let backup_sender = &BackupSender::new(start, every, until);
 
         let (first, ended, second) = thread::scope(|scope| {
             let second = second.map(|(core, mut injector)| {
-                scope.spawn(move || relief.stand_by(core, &mut injector, self.frame))
+                scope.spawn(move || backup_sender.stand_by(core, &mut injector, self.frame))
             });
             let spins = second.is_some();
-            let first = self.pace(injector, relief, (start, until), spins, stops);
-            relief.dismiss();
+            let first = self.pace(injector, backup_sender, (start, until), spins, stops);
+            backup_sender.dismiss();
             // The release goes first, since closing the second sender takes milliseconds.
             let (ended, released) =
                 (monotonic_ns(), self.release.map_or(Ok(()), |frame| injector.send(frame)));
@@ -126,10 +126,10 @@ impl Storm<'_> {
         Ok(Held {
             choice: injector.choice().clone(),
             frames: all.frames,
-            relieved: second.map(|second| second.frames),
+            backup_times: second.map(|second| second.frames),
             real_time,
             elapsed: Duration::from_nanos(ended.saturating_sub(start)),
-            worst_gap: Duration::from_nanos(all.worst_gap.max(relief.silence(ended.min(until)))),
+            worst_gap: Duration::from_nanos(all.worst_gap.max(backup_sender.silence(ended.min(until)))),
             times: all.times.into_iter().map(|at| at.saturating_sub(start)).collect(),
             aborted,
         })
@@ -138,7 +138,7 @@ impl Storm<'_> {
     fn pace(
         &self,
         injector: &mut Injector,
-        relief: &Relief,
+        backup_sender: &BackupSender,
         (start, until): (u64, u64),
         spins: bool,
         stops: [&AtomicBool; 2],
@@ -155,10 +155,10 @@ impl Storm<'_> {
             if now >= until && due > start {
                 break;
             } else if now < due {
-                if self.every >= SLEEPLESS && !(spins && relief.first_spins(now)) {
+                if self.every >= SLEEPLESS && !(spins && backup_sender.first_spins(now)) {
                     thread::sleep(Duration::from_nanos((due.min(until).saturating_sub(now)).min(NAP)));
                 }
-            } else if relief.offer(injector, self.frame, copies, &mut sent)? > 0 {
+            } else if backup_sender.offer(injector, self.frame, copies, &mut sent)? > 0 {
                 due = next_due(due, every, now);
             } else {
                 due = now;

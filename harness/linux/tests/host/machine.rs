@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::symlink;
 use std::sync::Arc;
 
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_linux::host::{Driver, Host, Kernel};
 use tempfile::TempDir;
 
@@ -72,7 +72,7 @@ impl Machine {
     }
 
     pub fn host(&self) -> Host {
-        Host::with(self.kernel.root.path(), self.kernel.clone(), Knowledge::built_in())
+        Host::with(self.kernel.root.path(), self.kernel.clone(), NicDatabase::built_in())
     }
 
     pub fn files(&self, folder: &str, files: &[(&str, &str)]) {

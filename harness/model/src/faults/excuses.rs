@@ -1,26 +1,28 @@
 //! Where a fault is none, because the device is set up so that it breaks no rule.
 
 use super::Fault;
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::settings::{Scope, Settings};
 
 /// Why `fault` breaks no rule on a correct device with `settings`.
 pub(crate) fn excuse(fault: &Fault, settings: &Settings) -> Option<&'static str> {
-    let (has, buffer) = (|flaw| settings.has(flaw), &settings.buffer);
+    let (has, buffer) = (|fault_flag| settings.has(fault_flag), &settings.buffer);
     let (applies, why) = match fault.id {
-        "source-port-wanders" => (has(Flaw::SourcePortWanders), "Packet spraying does just that."),
-        "no-nak" => (has(Flaw::PlacesOutOfOrder), "Out-of-order placement sends no NAK."),
+        "source-port-wanders" => (has(FaultFlag::SourcePortWanders), "Packet spraying does just that."),
+        "no-nak" => (has(FaultFlag::PlacesOutOfOrder), "Out-of-order placement sends no NAK."),
         "cnp-slows-all-qps" => {
-            (has(Flaw::SharesRateLimiter), "The QPs to one address share a limiter anyway.")
+            (has(FaultFlag::SharesRateLimiter), "The QPs to one address share a limiter anyway.")
         }
         "shallow-cut" => {
-            (has(Flaw::SharesRateLimiter), "A new QP may inherit a small α from the shared limiter.")
+            (has(FaultFlag::SharesRateLimiter), "A new QP may inherit a small α from the shared limiter.")
         }
         "cnp-interval-shared" => (
             settings.cnp_scope == Scope::Port || settings.cnp_interval.0 == 0,
             "The NIC is not set to keep an interval for each QP.",
         ),
-        "one-timer" | "pauses-one-class" => (has(Flaw::SharedQueue), "There is only one lossless queue."),
+        "one-timer" | "pauses-one-class" => {
+            (has(FaultFlag::SharedQueue), "There is only one lossless queue.")
+        }
         "drop-action-forwards" | "watchdog-drops-uncounted" | "watchdog-keeps-upstream" => {
             (!settings.watchdog.drops, "A watchdog that is set to forward drops nothing.")
         }

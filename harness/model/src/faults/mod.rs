@@ -14,7 +14,7 @@ use rocecheck_core::text::{advise, suggest};
 
 pub(crate) use self::excuses::excuse;
 pub use self::quirks::QUIRKS;
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::settings::Settings;
 
 const NIC: Option<Kind> = Some(Kind::Nic);
@@ -37,7 +37,7 @@ const NEED_A_PAUSE: &[&str] = &[
 /// How a device is changed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Change {
-    Flaw(Flaw),
+    FaultFlag(FaultFlag),
     Setting(fn(&mut Settings)),
 }
 
@@ -69,7 +69,7 @@ impl Fault {
 
     /// Whether it lies in the transport. Under SoftRoCE that is rxe's, and cannot be changed.
     pub fn needs_model(&self) -> bool {
-        matches!(self.change, Change::Flaw(Flaw::ExecutesDuplicates | Flaw::GoesBackToZero))
+        matches!(self.change, Change::FaultFlag(FaultFlag::ExecutesDuplicates | FaultFlag::GoesBackToZero))
     }
 }
 

@@ -4,7 +4,7 @@ use rocecheck_core::units::Time;
 use rocecheck_frames::TrafficClass;
 
 use super::{Change, Fault, NEED_A_PAUSE, NIC};
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::settings::Scope;
 
 pub(super) const FAULTS: &[Fault] = &[
@@ -15,7 +15,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("qos::traffic_class_sets_dscp", "1 as 0"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::DscpLosesLowBit),
+        change: Change::FaultFlag(FaultFlag::DscpLosesLowBit),
     },
     Fault {
         id: "class-leaks-into-ecn",
@@ -24,7 +24,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("uccl-project/uccl pull request 780, where the application was the cause"),
         caught_by: ("qos::data_is_ect", "as CE"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::ClassLeaksIntoEcn),
+        change: Change::FaultFlag(FaultFlag::ClassLeaksIntoEcn),
     },
     Fault {
         id: "class-one-way",
@@ -33,7 +33,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("openucx/ucx issue 10325, where a library was suspected"),
         caught_by: ("qos::replies_keep_class", "26 as 0"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::RepliesLoseClass),
+        change: Change::FaultFlag(FaultFlag::RepliesLoseClass),
     },
     Fault {
         id: "cm-tos-ignored",
@@ -51,7 +51,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("roce::headers", "packets the"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::MayFragment),
+        change: Change::FaultFlag(FaultFlag::MayFragment),
     },
     Fault {
         id: "source-port-wanders",
@@ -60,7 +60,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("roce::stable_source_port", "changed their source port"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::SourcePortWanders),
+        change: Change::FaultFlag(FaultFlag::SourcePortWanders),
     },
     Fault {
         id: "wrong-icrc-when-padded",
@@ -69,7 +69,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("roce::icrc", "had a wrong ICRC"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::WrongIcrcWhenPadded),
+        change: Change::FaultFlag(FaultFlag::WrongIcrcWhenPadded),
     },
     Fault {
         id: "icrc-unchecked",
@@ -78,7 +78,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("roce::icrc_checked", "executed or answered"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::IcrcUnchecked),
+        change: Change::FaultFlag(FaultFlag::IcrcUnchecked),
     },
     Fault {
         id: "drops-marked",
@@ -87,7 +87,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("roce::accepts_ce", "not delivered"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::DropsMarked),
+        change: Change::FaultFlag(FaultFlag::DropsMarked),
     },
     Fault {
         id: "no-nak",
@@ -96,7 +96,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("roce::nak_on_gap", "no NAK"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::NoNak),
+        change: Change::FaultFlag(FaultFlag::NoNak),
     },
     Fault {
         id: "executes-duplicates",
@@ -105,7 +105,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("roce::duplicate_not_executed", "executed the duplicate"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::ExecutesDuplicates),
+        change: Change::FaultFlag(FaultFlag::ExecutesDuplicates),
     },
     Fault {
         id: "go-back-0",
@@ -114,7 +114,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("Guo et al., SIGCOMM 2016"),
         caught_by: ("roce::go_back_n", "resumed is 0"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::GoesBackToZero),
+        change: Change::FaultFlag(FaultFlag::GoesBackToZero),
     },
     Fault {
         id: "storms-for-ever",
@@ -141,7 +141,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("cnp::sent_on_ce", "no CNP"),
         also_fails: &["cnp::min_interval"],
-        change: Change::Flaw(Flaw::NoCnp),
+        change: Change::FaultFlag(FaultFlag::NoCnp),
     },
     Fault {
         id: "cnp-without-mark",
@@ -150,7 +150,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("cnp::none_without_ce", "without a mark"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::CnpWithoutMark),
+        change: Change::FaultFlag(FaultFlag::CnpWithoutMark),
     },
     Fault {
         id: "cnp-with-psn",
@@ -159,7 +159,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("cnp::format", "PSN other than 0"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::CnpWithPsn),
+        change: Change::FaultFlag(FaultFlag::CnpWithPsn),
     },
     Fault {
         id: "cnp-wrong-dscp",
@@ -177,7 +177,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("cnp::not_blocked_by_pause", "only when"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::CnpQueuedWithData),
+        change: Change::FaultFlag(FaultFlag::CnpQueuedWithData),
     },
     Fault {
         id: "hidden-cnp-interval",
@@ -215,7 +215,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("cnp::counters_match", "CNPs sent"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::CnpCounterStuck),
+        change: Change::FaultFlag(FaultFlag::CnpCounterStuck),
     },
     Fault {
         id: "slow-start",
@@ -224,7 +224,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcqcn::starts_at_line_rate", "rate at the start"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::SlowStart),
+        change: Change::FaultFlag(FaultFlag::SlowStart),
     },
     Fault {
         id: "ignores-cnp",
@@ -233,7 +233,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcqcn::rate_reduction", "did not lower the rate"),
         also_fails: &["dcqcn::recovery"],
-        change: Change::Flaw(Flaw::IgnoresCnp),
+        change: Change::FaultFlag(FaultFlag::IgnoresCnp),
     },
     Fault {
         id: "shallow-cut",
@@ -253,7 +253,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcqcn::repeated_cuts", "left by CNP 2"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::CutsOnce),
+        change: Change::FaultFlag(FaultFlag::CutsOnce),
     },
     Fault {
         id: "alpha-stuck",
@@ -262,7 +262,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcqcn::alpha_decays", "after the rest"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::AlphaStuck),
+        change: Change::FaultFlag(FaultFlag::AlphaStuck),
     },
     Fault {
         id: "never-recovers",
@@ -271,7 +271,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcqcn::recovery", "of the recovery"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::NeverRecovers),
+        change: Change::FaultFlag(FaultFlag::NeverRecovers),
     },
     Fault {
         id: "cnp-slows-all-qps",
@@ -280,7 +280,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcqcn::other_qps_unaffected", "the other QP"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::CnpSlowsAllQps),
+        change: Change::FaultFlag(FaultFlag::CnpSlowsAllQps),
     },
     Fault {
         id: "obeys-stray-cnp",
@@ -289,7 +289,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcqcn::unknown_qp_ignored", "unknown QP"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::ObeysStrayCnp),
+        change: Change::FaultFlag(FaultFlag::ObeysStrayCnp),
     },
     Fault {
         id: "willing-but-keeps",
@@ -298,6 +298,6 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcbx::willing_adopts", "kept its own"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::WillingInverted),
+        change: Change::FaultFlag(FaultFlag::WillingInverted),
     },
 ];

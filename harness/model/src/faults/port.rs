@@ -1,7 +1,7 @@
 //! Faults that the port of a NIC or of a switch can have.
 
 use super::{Change, Fault, NEED_A_PAUSE};
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 
 pub(super) const FAULTS: &[Fault] = &[
     Fault {
@@ -20,7 +20,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::pause_follows_quanta", "did not pause"),
         also_fails: NEED_A_PAUSE,
-        change: Change::Flaw(Flaw::IgnoresPfc),
+        change: Change::FaultFlag(FaultFlag::IgnoresPfc),
     },
     Fault {
         id: "quanta-lose-top-bit",
@@ -29,7 +29,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::pause_follows_quanta", "quanta"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::QuantaLoseTopBit),
+        change: Change::FaultFlag(FaultFlag::QuantaLoseTopBit),
     },
     Fault {
         id: "ignores-resume",
@@ -38,7 +38,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::zero_resumes", "from 0 quanta"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::IgnoresResume),
+        change: Change::FaultFlag(FaultFlag::IgnoresResume),
     },
     Fault {
         id: "timers-add",
@@ -47,7 +47,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::new_frame_replaces_timer", "after the second frame"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::TimersAdd),
+        change: Change::FaultFlag(FaultFlag::TimersAdd),
     },
     Fault {
         id: "ignores-refresh",
@@ -56,7 +56,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::refresh_holds", "being renewed"),
         also_fails: &["pfc::honours_switch_pause", "pfc::new_frame_replaces_timer"],
-        change: Change::Flaw(Flaw::IgnoresRefresh),
+        change: Change::FaultFlag(FaultFlag::IgnoresRefresh),
     },
     Fault {
         id: "pauses-all-priorities",
@@ -65,7 +65,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::other_priorities_flow", "also stopped"),
         also_fails: &["cnp::not_blocked_by_pause", "pfc::independent_timers", "qos::class_selects_priority"],
-        change: Change::Flaw(Flaw::PausesAllPriorities),
+        change: Change::FaultFlag(FaultFlag::PausesAllPriorities),
     },
     Fault {
         id: "one-timer",
@@ -74,7 +74,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::independent_timers", "second priority"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::OneTimer),
+        change: Change::FaultFlag(FaultFlag::OneTimer),
     },
     Fault {
         id: "ignores-enable-vector",
@@ -83,7 +83,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::enable_vector", "enable bit was clear"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::IgnoresEnableVector),
+        change: Change::FaultFlag(FaultFlag::IgnoresEnableVector),
     },
     Fault {
         id: "obeys-lossy-pfc",
@@ -92,7 +92,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("sonic-net/sonic-buildimage issue 23441"),
         caught_by: ("pfc::lossy_priority_ignores", "on the lossy priority"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::ObeysLossyPfc),
+        change: Change::FaultFlag(FaultFlag::ObeysLossyPfc),
     },
     Fault {
         id: "obeys-link-pause",
@@ -101,7 +101,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::link_pause_ignored", "link-wide PAUSE"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::ObeysLinkPause),
+        change: Change::FaultFlag(FaultFlag::ObeysLinkPause),
     },
     Fault {
         id: "checks-pfc-source",
@@ -110,7 +110,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::any_source_mac", "another source address"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::ChecksPfcSource),
+        change: Change::FaultFlag(FaultFlag::ChecksPfcSource),
     },
     Fault {
         id: "responds-late",
@@ -128,7 +128,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::no_loss_across_pause", "changed bytes"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::CorruptsWhilePaused),
+        change: Change::FaultFlag(FaultFlag::CorruptsWhilePaused),
     },
     Fault {
         id: "pfc-counter-misses",
@@ -137,7 +137,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("sonic-net/sonic-buildimage issue 5540"),
         caught_by: ("pfc::counters_match", "PFC frames received"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::MissesPfcCount),
+        change: Change::FaultFlag(FaultFlag::MissesPfcCount),
     },
     Fault {
         id: "pauses-when-idle",
@@ -146,7 +146,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::quiet_when_uncongested", "without congestion"),
         also_fails: &["buffer::dynamic_threshold", "buffer::xoff_threshold"],
-        change: Change::Flaw(Flaw::PausesWhenIdle),
+        change: Change::FaultFlag(FaultFlag::PausesWhenIdle),
     },
     Fault {
         id: "wrong-priority",
@@ -168,7 +168,7 @@ pub(super) const FAULTS: &[Fault] = &[
             "pfc::response_time",
             "pfc::zero_resumes",
         ],
-        change: Change::Flaw(Flaw::WrongPriority),
+        change: Change::FaultFlag(FaultFlag::WrongPriority),
     },
     Fault {
         id: "settings-reset",
@@ -177,7 +177,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("config::as_expected", "pfc.claimed"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::ReportsPfcOff),
+        change: Change::FaultFlag(FaultFlag::ReportsPfcOff),
     },
     Fault {
         id: "equal-shares",
@@ -186,7 +186,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("ets::shares", "share of the link"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::IgnoresWeights),
+        change: Change::FaultFlag(FaultFlag::IgnoresWeights),
     },
     Fault {
         id: "idle-shares-wasted",
@@ -195,7 +195,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("ets::work_conserving", "otherwise idle link"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::IdleSharesWasted),
+        change: Change::FaultFlag(FaultFlag::IdleSharesWasted),
     },
     Fault {
         id: "no-strict-class",
@@ -204,7 +204,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("ets::strict_priority", "strict class"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::NoStrictClass),
+        change: Change::FaultFlag(FaultFlag::NoStrictClass),
     },
     Fault {
         id: "advertises-wrong-pfc",
@@ -213,7 +213,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcbx::advertises_config", "PFC on priorities"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::AdvertisesWrongPfc),
+        change: Change::FaultFlag(FaultFlag::AdvertisesWrongPfc),
     },
     Fault {
         id: "two-lldp-agents",
@@ -222,7 +222,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcbx::single_peer", "LLDP agents"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::TwoLldpAgents),
+        change: Change::FaultFlag(FaultFlag::TwoLldpAgents),
     },
     Fault {
         id: "pfc-needs-lldp",
@@ -231,6 +231,6 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcbx::pfc_without_lldp", "no LLDP peer"),
         also_fails: NEED_A_PAUSE,
-        change: Change::Flaw(Flaw::PfcNeedsLldp),
+        change: Change::FaultFlag(FaultFlag::PfcNeedsLldp),
     },
 ];

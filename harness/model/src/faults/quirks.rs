@@ -3,7 +3,7 @@
 use rocecheck_core::units::Time;
 
 use super::{Change, NIC, Quirk, SWITCH};
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::settings::{Law, RateSettings, Scope, Settings};
 
 /// Every legal variant.
@@ -13,14 +13,14 @@ pub const QUIRKS: &[Quirk] = &[
         kind: NIC,
         description: "Sends a CNP beside each NAK, with no mark.",
         affects: &["roce::", "cnp::"],
-        change: Change::Flaw(Flaw::CnpBesideNak),
+        change: Change::FaultFlag(FaultFlag::CnpBesideNak),
     },
     Quirk {
         id: "cnp-source-port-0",
         kind: NIC,
         description: "Sends CNPs from UDP port 0.",
         affects: &["roce::", "cnp::"],
-        change: Change::Flaw(Flaw::CnpSourcePortZero),
+        change: Change::FaultFlag(FaultFlag::CnpSourcePortZero),
     },
     Quirk {
         id: "cnp-paced-per-port",
@@ -34,7 +34,7 @@ pub const QUIRKS: &[Quirk] = &[
         kind: NIC,
         description: "Answers a mark inside the CNP interval when the interval ends, instead of discarding it.",
         affects: &["cnp::"],
-        change: Change::Flaw(Flaw::DefersMarks),
+        change: Change::FaultFlag(FaultFlag::DefersMarks),
     },
     Quirk {
         id: "nvidia-dcqcn",
@@ -49,7 +49,7 @@ pub const QUIRKS: &[Quirk] = &[
         description: "Cuts its rate at the end of the monitor period in which a CNP came, 50 µs unless another is set.",
         affects: &["dcqcn::"],
         change: Change::Setting(|settings| {
-            settings.flaws.add(Flaw::CutsOnClock);
+            settings.fault_flags.add(FaultFlag::CutsOnClock);
             if settings.rate.monitor_period == Time::ZERO {
                 settings.rate.monitor_period = settings.rate.rate_timer / 55 * 50;
             }
@@ -69,49 +69,49 @@ pub const QUIRKS: &[Quirk] = &[
         kind: NIC,
         description: "Has one rate limiter for all QPs to an address.",
         affects: &["dcqcn::", "ets::"],
-        change: Change::Flaw(Flaw::SharesRateLimiter),
+        change: Change::FaultFlag(FaultFlag::SharesRateLimiter),
     },
     Quirk {
         id: "packet-spraying",
         kind: NIC,
         description: "Spreads the packets of a QP over many UDP source ports.",
         affects: &["qos::", "roce::"],
-        change: Change::Flaw(Flaw::SourcePortWanders),
+        change: Change::FaultFlag(FaultFlag::SourcePortWanders),
     },
     Quirk {
         id: "out-of-order",
         kind: NIC,
         description: "Places packets that arrive out of order, and sends no NAK for the gap.",
         affects: &["roce::"],
-        change: Change::Flaw(Flaw::PlacesOutOfOrder),
+        change: Change::FaultFlag(FaultFlag::PlacesOutOfOrder),
     },
     Quirk {
         id: "mig-req",
         kind: NIC,
         description: "Sets MigReq in the packets of its QPs.",
         affects: &["qos::", "roce::"],
-        change: Change::Flaw(Flaw::SetsMigReq),
+        change: Change::FaultFlag(FaultFlag::SetsMigReq),
     },
     Quirk {
         id: "forces-ect",
         kind: NIC,
         description: "Sends ECT(0) whatever the Traffic Class asks.",
         affects: &["qos::", "roce::"],
-        change: Change::Flaw(Flaw::ForcesEct),
+        change: Change::FaultFlag(FaultFlag::ForcesEct),
     },
     Quirk {
         id: "resends-after-pause",
         kind: NIC,
         description: "Sends a packet again after a pause, though nothing was lost.",
         affects: &["pfc::"],
-        change: Change::Flaw(Flaw::ResendsAfterPause),
+        change: Change::FaultFlag(FaultFlag::ResendsAfterPause),
     },
     Quirk {
         id: "coalesces-acks",
         kind: NIC,
         description: "Holds each ACK for a moment, and sends only the newest.",
         affects: &["qos::", "roce::", "cnp::"],
-        change: Change::Flaw(Flaw::CoalescesAcks),
+        change: Change::FaultFlag(FaultFlag::CoalescesAcks),
     },
     Quirk {
         id: "slow-host",
@@ -125,7 +125,7 @@ pub const QUIRKS: &[Quirk] = &[
         kind: None,
         description: "Both lossless priorities share a queue, and stall together.",
         affects: &["qos::", "pfc::", "dcbx::"],
-        change: Change::Flaw(Flaw::SharedQueue),
+        change: Change::FaultFlag(FaultFlag::SharedQueue),
     },
     Quirk {
         id: "marks-at-dequeue",
@@ -133,7 +133,7 @@ pub const QUIRKS: &[Quirk] = &[
         description: "Marks by the depth behind a packet as it leaves.",
         affects: &["ecn::"],
         change: Change::Setting(|settings| {
-            settings.flaws.add(Flaw::MarksAtDequeue);
+            settings.fault_flags.add(FaultFlag::MarksAtDequeue);
             settings.buffer.weight = 1.0;
         }),
     },
@@ -143,7 +143,7 @@ pub const QUIRKS: &[Quirk] = &[
         description: "Marks by an average of the depth that arriving packets find, with a weight of 1/16.",
         affects: &["ecn::"],
         change: Change::Setting(|settings| {
-            if !settings.has(Flaw::MarksAtDequeue) {
+            if !settings.has(FaultFlag::MarksAtDequeue) {
                 settings.buffer.weight = 1.0 / 16.0;
             }
         }),
@@ -160,7 +160,7 @@ pub const QUIRKS: &[Quirk] = &[
         kind: SWITCH,
         description: "Its watchdog counts only the time for which the paused queue holds data.",
         affects: &["watchdog::"],
-        change: Change::Flaw(Flaw::WatchdogNeedsData),
+        change: Change::FaultFlag(FaultFlag::WatchdogNeedsData),
     },
     Quirk {
         id: "watchdog-polls-slowly",

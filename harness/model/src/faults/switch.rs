@@ -1,7 +1,7 @@
 //! Faults of the switch.
 
 use super::{Change, Fault, SWITCH};
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 
 pub(super) const FAULTS: &[Fault] = &[
     Fault {
@@ -11,7 +11,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("qos::class_survives_switch", "cleared CE"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::ClearsCe),
+        change: Change::FaultFlag(FaultFlag::ClearsCe),
     },
     Fault {
         id: "malformed-pfc",
@@ -20,7 +20,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::frames_well_formed", "reserved half"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::MalformedPfc),
+        change: Change::FaultFlag(FaultFlag::MalformedPfc),
     },
     Fault {
         id: "forwards-pfc",
@@ -29,7 +29,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("pfc::not_forwarded", "forwarded"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::ForwardsPfc),
+        change: Change::FaultFlag(FaultFlag::ForwardsPfc),
     },
     Fault {
         id: "xoff-too-high",
@@ -79,7 +79,7 @@ pub(super) const FAULTS: &[Fault] = &[
             "fabric::pause_spreads",
             "fabric::simultaneous_start",
         ],
-        change: Change::Flaw(Flaw::WredDropsLossless),
+        change: Change::FaultFlag(FaultFlag::WredDropsLossless),
     },
     Fault {
         id: "pauses-one-class",
@@ -88,7 +88,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("sonic-net/sonic-mgmt issue 20075"),
         caught_by: ("buffer::every_class_pauses", "no pause for priority 4"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::PausesOneClass),
+        change: Change::FaultFlag(FaultFlag::PausesOneClass),
     },
     Fault {
         id: "pauses-lossy",
@@ -97,7 +97,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("sonic-net/sonic-buildimage issue 20590"),
         caught_by: ("buffer::lossy_never_pauses", "for the lossy priority"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::PausesLossy),
+        change: Change::FaultFlag(FaultFlag::PausesLossy),
     },
     Fault {
         id: "marks-nothing",
@@ -106,7 +106,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("sonic-net/sonic-buildimage issue 21891"),
         caught_by: ("ecn::all_above_kmax", "not marked above Kmax"),
         also_fails: &["ecn::marking_curve", "ecn::marks_before_pause", "fabric::ecn_does_the_work"],
-        change: Change::Flaw(Flaw::MarksNothing),
+        change: Change::FaultFlag(FaultFlag::MarksNothing),
     },
     Fault {
         id: "marks-when-shallow",
@@ -115,7 +115,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("ecn::none_below_kmin", "marked below Kmin"),
         also_fails: &["ecn::marking_curve"],
-        change: Change::Flaw(Flaw::MarksWhenShallow),
+        change: Change::FaultFlag(FaultFlag::MarksWhenShallow),
     },
     Fault {
         id: "never-marks-all",
@@ -124,7 +124,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("ecn::all_above_kmax", "not marked above Kmax"),
         also_fails: &["ecn::marking_curve"],
-        change: Change::Flaw(Flaw::NeverMarksAll),
+        change: Change::FaultFlag(FaultFlag::NeverMarksAll),
     },
     Fault {
         id: "pmax-doubled",
@@ -142,7 +142,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("ecn::not_ect_unmarked", "Not-ECT packets"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::MarksNotEct),
+        change: Change::FaultFlag(FaultFlag::MarksNotEct),
     },
     Fault {
         id: "spares-ect1",
@@ -151,7 +151,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("ecn::ect1_marked", "marks on ECT(1)"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::SparesEct1),
+        change: Change::FaultFlag(FaultFlag::SparesEct1),
     },
     Fault {
         id: "marks-lossy-queue",
@@ -160,7 +160,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("ecn::other_queues_unmarked", "in the lossy queue"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::MarksLossyQueue),
+        change: Change::FaultFlag(FaultFlag::MarksLossyQueue),
     },
     Fault {
         id: "ecn-above-xoff",
@@ -180,7 +180,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("openconfig/public issue 1298, which proposes to allow it"),
         caught_by: ("ecn::counters_match", "packets marked"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::CountsArrivingCe),
+        change: Change::FaultFlag(FaultFlag::CountsArrivingCe),
     },
     Fault {
         id: "unwilling-but-adopts",
@@ -189,7 +189,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("dcbx::unwilling_keeps", "adopted"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::WillingInverted),
+        change: Change::FaultFlag(FaultFlag::WillingInverted),
     },
     Fault {
         id: "pauses-every-port",
@@ -198,7 +198,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("fabric::victim_flow", "bystander"),
         also_fails: &["buffer::dynamic_threshold"],
-        change: Change::Flaw(Flaw::PausesEveryPort),
+        change: Change::FaultFlag(FaultFlag::PausesEveryPort),
     },
     Fault {
         id: "never-pauses-switches",
@@ -207,7 +207,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("fabric::pause_spreads", "lost across the switches"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::NeverPausesSwitches),
+        change: Change::FaultFlag(FaultFlag::NeverPausesSwitches),
     },
     Fault {
         id: "spares-one-port",
@@ -216,7 +216,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("fabric::converges_fairly", "slowest flow"),
         also_fails: &["fabric::ecn_does_the_work"],
-        change: Change::Flaw(Flaw::SparesOnePort),
+        change: Change::FaultFlag(FaultFlag::SparesOnePort),
     },
     Fault {
         id: "no-watchdog",
@@ -225,7 +225,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("watchdog::fires", "did not fire"),
         also_fails: &["fabric::deadlock_broken", "watchdog::several_ports"],
-        change: Change::Flaw(Flaw::NoWatchdog),
+        change: Change::FaultFlag(FaultFlag::NoWatchdog),
     },
     Fault {
         id: "watchdog-early",
@@ -245,7 +245,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("sonic-net/sonic-buildimage issue 29203"),
         caught_by: ("watchdog::several_ports", "still stuck"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::WatchdogFlaps),
+        change: Change::FaultFlag(FaultFlag::WatchdogFlaps),
     },
     Fault {
         id: "resume-holds-watchdog",
@@ -254,7 +254,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("sonic-net/sonic-swss issue 4581"),
         caught_by: ("watchdog::restores_under_resumes", "frames of 0 quanta"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::ResumeHoldsWatchdog),
+        change: Change::FaultFlag(FaultFlag::ResumeHoldsWatchdog),
     },
     Fault {
         id: "drops-after-restoration",
@@ -263,7 +263,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("sonic-net/sonic-buildimage issue 5898"),
         caught_by: ("watchdog::restores", "still dropping"),
         also_fails: &["fabric::deadlock_broken"],
-        change: Change::Flaw(Flaw::DropsAfterRestoration),
+        change: Change::FaultFlag(FaultFlag::DropsAfterRestoration),
     },
     Fault {
         id: "drop-action-forwards",
@@ -281,7 +281,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("sonic-net/sonic-buildimage issue 9432"),
         caught_by: ("watchdog::several_ports", "1 of 2 ports"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::WatchdogSeesOnePort),
+        change: Change::FaultFlag(FaultFlag::WatchdogSeesOnePort),
     },
     Fault {
         id: "fires-on-sparse-pauses",
@@ -290,7 +290,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("sonic-net/sonic-swss pull request 3036"),
         caught_by: ("watchdog::not_on_sparse_pauses", "sparse pauses"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::FiresOnSparsePauses),
+        change: Change::FaultFlag(FaultFlag::FiresOnSparsePauses),
     },
     Fault {
         id: "watchdog-keeps-upstream",
@@ -299,7 +299,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("watchdog::releases_upstream", "kept paused"),
         also_fails: &["fabric::deadlock_broken"],
-        change: Change::Flaw(Flaw::WatchdogKeepsUpstream),
+        change: Change::FaultFlag(FaultFlag::WatchdogKeepsUpstream),
     },
     Fault {
         id: "watchdog-drops-all-queues",
@@ -308,7 +308,7 @@ pub(super) const FAULTS: &[Fault] = &[
         source: None,
         caught_by: ("watchdog::spares_other_queues", "another queue"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::WatchdogDropsAllQueues),
+        change: Change::FaultFlag(FaultFlag::WatchdogDropsAllQueues),
     },
     Fault {
         id: "watchdog-drops-uncounted",
@@ -317,6 +317,6 @@ pub(super) const FAULTS: &[Fault] = &[
         source: Some("sonic-net/sonic-buildimage issue 19067"),
         caught_by: ("watchdog::counters_match", "watchdog drops"),
         also_fails: &[],
-        change: Change::Flaw(Flaw::WatchdogDropsUncounted),
+        change: Change::FaultFlag(FaultFlag::WatchdogDropsUncounted),
     },
 ];

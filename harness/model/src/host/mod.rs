@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use rand::Rng;
 use rocecheck_core::evidence::{Arrival, Capture, Connection, Evidence, is_visible};
 use rocecheck_core::lab::{Lab, Port};
-use rocecheck_core::plan::{Plan, Side, Tap, Transport};
+use rocecheck_core::plan::{CaptureSpec, Plan, Side, Transport};
 use rocecheck_core::sequencer::{Command, Sequencer};
 use rocecheck_core::units::Time;
 use rocecheck_frames::capture::Record;
@@ -17,7 +17,7 @@ use self::clock::Clock;
 use self::transport::{Output, Qp};
 use crate::Random;
 use crate::fabric::Fabric;
-use crate::flaw::Flaws;
+use crate::fault_flag::FaultFlags;
 use crate::frame::Frame;
 use crate::nic::QpContext;
 
@@ -36,8 +36,8 @@ pub(crate) struct Stage<'a> {
     pub lab: &'a Lab,
     pub plan: &'a Plan,
     pub connections: &'a [Connection],
-    /// The flaws of each port's transport.
-    pub flaws: &'a [Flaws],
+    /// The fault flags of each port's transport.
+    pub fault_flags: &'a [FaultFlags],
     /// How long the longest pause surely lasts, if every port renews it as it should; else zero.
     pub pause: Time,
 }
@@ -58,7 +58,7 @@ pub(crate) struct Host<'a> {
     free_at: Time,
     wake: Time,
     /// Its captures, each with its place among this host's ports.
-    captures: Vec<(usize, &'a Tap, Capture)>,
+    captures: Vec<(usize, &'a CaptureSpec, Capture)>,
     outputs: Vec<Output>,
 }
 
@@ -77,7 +77,7 @@ impl<'a> Host<'a> {
                 fabric
                     .connect(number, QpContext { local: near.qp, remote: far.qp, remote_ip: far.address.ip });
             }
-            Some((here, Qp::new(flow, connection, side, port.mtu, stage.flaws[number], whole)))
+            Some((here, Qp::new(flow, connection, side, port.mtu, stage.fault_flags[number], whole)))
         });
         let captures = stage.plan.taps.iter().filter_map(|tap| {
             Some((place(&tap.port)?, tap, Capture { port: tap.port.clone(), ..Capture::default() }))

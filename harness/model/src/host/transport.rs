@@ -9,7 +9,7 @@ use rocecheck_frames::bth::{Aeth, Bth, MASK_24, Opcode, Reth, psn_distance};
 use rocecheck_frames::roce::{self, Packet, Route};
 
 use super::FIRST_QP;
-use crate::flaw::{Flaw, Flaws};
+use crate::fault_flag::{FaultFlag, FaultFlags};
 use crate::frame::Frame;
 
 const DETH: usize = 8;
@@ -31,7 +31,7 @@ pub(super) struct Qp<'a> {
     near: Endpoint,
     far: Endpoint,
     mtu: usize,
-    flaws: Flaws,
+    fault_flags: FaultFlags,
     /// Whether frames carry their payload and ICRC.
     whole: bool,
     /// The messages posted and not yet acknowledged.
@@ -49,7 +49,7 @@ impl<'a> Qp<'a> {
         connection: &Connection,
         side: Side,
         mtu: u32,
-        flaws: Flaws,
+        fault_flags: FaultFlags,
         whole: bool,
     ) -> Self {
         let (&near, &far) = connection.seen_from(side);
@@ -65,7 +65,7 @@ impl<'a> Qp<'a> {
             near,
             far,
             mtu: mtu as usize,
-            flaws,
+            fault_flags,
             whole: whole || flow.verify,
             outstanding: VecDeque::new(),
             expected_psn: far.psn,
@@ -195,14 +195,18 @@ impl<'a> Qp<'a> {
         self.complete_up_to(psn.wrapping_sub(1), out);
         for &message in &self.outstanding {
             let lost = psn_distance(self.psn_of(message, 0), psn).max(0).unsigned_abs();
-            self.send_from(message, if self.flaws.has(Flaw::GoesBackToZero) { 0 } else { lost }, out);
+            self.send_from(
+                message,
+                if self.fault_flags.has(FaultFlag::GoesBackToZero) { 0 } else { lost },
+                out,
+            );
         }
     }
 
     fn respond(&mut self, packet: &Packet<'_>, out: &mut Vec<Output>) {
         let ahead = psn_distance(self.expected_psn, packet.bth.psn);
         if ahead > 0 {
-            if self.flaws.has(Flaw::PlacesOutOfOrder) && packet.bth.opcode == Opcode::WRITE_ONLY {
+            if self.fault_flags.has(FaultFlag::PlacesOutOfOrder) && packet.bth.opcode == Opcode::WRITE_ONLY {
                 self.execute(packet, out);
             }
             if !std::mem::replace(&mut self.gap_reported, true) {
@@ -215,7 +219,7 @@ impl<'a> Qp<'a> {
                 if packet.bth.opcode == Opcode::READ_REQUEST { self.packets_per_message() } else { 1 };
             (self.expected_psn, self.gap_reported) = ((self.expected_psn + packets) & MASK_24, false);
         }
-        if ahead == 0 || self.flaws.has(Flaw::ExecutesDuplicates) {
+        if ahead == 0 || self.fault_flags.has(FaultFlag::ExecutesDuplicates) {
             self.execute(packet, out);
         }
         if packet.bth.ack_request {

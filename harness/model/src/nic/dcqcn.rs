@@ -2,7 +2,7 @@
 
 use rocecheck_core::units::Time;
 
-use crate::flaw::{Flaw, Flaws};
+use crate::fault_flag::{FaultFlag, FaultFlags};
 use crate::settings::{Law, RateSettings};
 
 /// From here on the limiter is released, as the rate would otherwise only approach the line's.
@@ -12,7 +12,7 @@ const RECOVERED: f64 = 0.999_9;
 #[derive(Clone, Debug)]
 pub(crate) struct Rate {
     settings: RateSettings,
-    flaws: Flaws,
+    fault_flags: FaultFlags,
     line: f64,
     current: f64,
     target: f64,
@@ -24,7 +24,7 @@ pub(crate) struct Rate {
     notified: bool,
     first_cnp: Option<Time>,
     last_cut: Option<Time>,
-    /// With [`Flaw::CutsOnClock`], when the cut for the CNPs so far is made.
+    /// With [`FaultFlag::CutsOnClock`], when the cut for the CNPs so far is made.
     cut_due: Time,
     timer_steps: u32,
     byte_steps: u32,
@@ -32,12 +32,12 @@ pub(crate) struct Rate {
 }
 
 impl Rate {
-    pub(crate) fn new(settings: RateSettings, flaws: Flaws, line: f64) -> Self {
+    pub(crate) fn new(settings: RateSettings, fault_flags: FaultFlags, line: f64) -> Self {
         Self {
             settings,
-            flaws,
+            fault_flags,
             line,
-            current: if flaws.has(Flaw::SlowStart) { line / 4.0 } else { line },
+            current: if fault_flags.has(FaultFlag::SlowStart) { line / 4.0 } else { line },
             target: line,
             alpha: 1.0,
             alpha_due: Time::NEVER,
@@ -78,7 +78,7 @@ impl Rate {
         let period = self.settings.monitor_period;
         self.notified = self.first_cnp.is_some();
         let first = *self.first_cnp.get_or_insert(now);
-        if self.flaws.has(Flaw::CutsOnClock) && period > Time::ZERO {
+        if self.fault_flags.has(FaultFlag::CutsOnClock) && period > Time::ZERO {
             self.cut_due = first + period * ((now - first) / period + 1.0) as u32;
         } else if self.last_cut.is_none_or(|cut| now - cut >= period) {
             self.cut(now);
@@ -88,7 +88,7 @@ impl Rate {
     fn cut(&mut self, now: Time) {
         let RateSettings { law, first_cut, first_target, gain, min_rate, .. } = self.settings;
         let first = self.last_cut.is_none();
-        if self.flaws.has(Flaw::CutsOnce) && !first && self.current < 0.99 * self.target {
+        if self.fault_flags.has(FaultFlag::CutsOnce) && !first && self.current < 0.99 * self.target {
             return;
         }
         let first_target = first_target.max(first_cut);
@@ -105,7 +105,7 @@ impl Rate {
         if law == Law::Paper || first {
             self.alpha_due = now + self.settings.alpha_timer;
         }
-        let recovers = !self.flaws.has(Flaw::NeverRecovers);
+        let recovers = !self.fault_flags.has(FaultFlag::NeverRecovers);
         self.increase_due = if recovers { now + self.settings.rate_timer } else { Time::NEVER };
         (self.last_cut, self.timer_steps, self.byte_steps, self.bytes) = (Some(now), 0, 0, 0.0);
     }
@@ -116,7 +116,7 @@ impl Rate {
             self.advance(due);
             self.cut(due);
         }
-        if self.alpha_due <= now && !self.flaws.has(Flaw::AlphaStuck) {
+        if self.alpha_due <= now && !self.fault_flags.has(FaultFlag::AlphaStuck) {
             let RateSettings { law, gain, alpha_timer, .. } = self.settings;
             let later_periods = ((now - self.alpha_due).0 / alpha_timer.0) as u32;
             let fed = law == Law::Nvidia && std::mem::take(&mut self.notified);
@@ -169,7 +169,7 @@ mod tests {
     }
 
     fn after_two_cnps(settings: RateSettings) -> Rate {
-        let mut rate = Rate::new(settings, Flaws::default(), 40e9);
+        let mut rate = Rate::new(settings, FaultFlags::default(), 40e9);
         rate.notify(Time::ZERO);
         assert_rates(&mut rate, 0, (20.0, 40.0));
         rate.notify(Time::us(50));

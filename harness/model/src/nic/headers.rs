@@ -1,41 +1,41 @@
-//! What a flawed or merely different NIC does to the headers of the packets that it sends.
+//! What a faulty or merely different NIC does to the headers of the packets that it sends.
 
 use rocecheck_frames::bth::Opcode;
 use rocecheck_frames::{Ecn, TrafficClass, roce};
 
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::frame::Frame;
 use crate::settings::Settings;
 
-/// Applies every flaw of `settings` that changes a header.
+/// Applies every fault flag of `settings` that changes a header.
 pub(super) fn rewrite(settings: &Settings, frame: &mut Frame) {
-    let has = |flaw| settings.has(flaw);
+    let has = |fault_flag| settings.has(fault_flag);
     let Some(packet) = frame.packet() else { return };
     let (bth, asked, is_ipv4) = (packet.bth, packet.route.class, packet.route.source.ip.is_ipv4());
     let padded = !packet.body().len().is_multiple_of(4);
     let is_reply = (Opcode::READ_RESPONSE_FIRST.0..=Opcode::ACK.0).contains(&bth.opcode.0);
 
     let class = match asked {
-        _ if has(Flaw::DscpLosesLowBit) => TrafficClass::new(asked.dscp() & !1, asked.ecn()),
-        _ if has(Flaw::ClassLeaksIntoEcn) => TrafficClass(asked.0 | asked.dscp() & 3),
-        _ if has(Flaw::RepliesLoseClass) && is_reply => TrafficClass::new(0, asked.ecn()),
-        _ if has(Flaw::ForcesEct) => asked.with_ecn(Ecn::Ect0),
+        _ if has(FaultFlag::DscpLosesLowBit) => TrafficClass::new(asked.dscp() & !1, asked.ecn()),
+        _ if has(FaultFlag::ClassLeaksIntoEcn) => TrafficClass(asked.0 | asked.dscp() & 3),
+        _ if has(FaultFlag::RepliesLoseClass) && is_reply => TrafficClass::new(0, asked.ecn()),
+        _ if has(FaultFlag::ForcesEct) => asked.with_ecn(Ecn::Ect0),
         _ => asked,
     };
     if class != asked {
         roce::set_class(&mut frame.bytes, class);
     }
-    if has(Flaw::MayFragment) {
+    if has(FaultFlag::MayFragment) {
         let (byte, bits) = if is_ipv4 { (6, 0x40) } else { (7, 0x7F) };
         frame.flip(|ip, _| ip + byte, bits);
     }
-    if has(Flaw::SourcePortWanders) {
+    if has(FaultFlag::SourcePortWanders) {
         frame.flip(|_, bth| bth - 7, bth.psn as u8);
     }
-    if has(Flaw::SetsMigReq) {
+    if has(FaultFlag::SetsMigReq) {
         frame.flip(|_, bth| bth + 1, 0x40);
     }
-    if has(Flaw::WrongIcrcWhenPadded) && padded {
+    if has(FaultFlag::WrongIcrcWhenPadded) && padded {
         roce::set_icrc(&mut frame.bytes, false);
     }
 }

@@ -8,7 +8,7 @@ use rocecheck_frames::{Priority, wire_bytes};
 
 use super::QpContext;
 use super::dcqcn::Rate;
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::frame::Frame;
 use crate::settings::Settings;
 
@@ -18,7 +18,7 @@ struct Lane {
     frames: VecDeque<(Time, Frame)>,
     /// The place of its rate limiter. A priority's own lane has none.
     limiter: Option<usize>,
-    /// With [`Flaw::ResendsAfterPause`], the last frame sent and when.
+    /// With [`FaultFlag::ResendsAfterPause`], the last frame sent and when.
     last: Option<(Time, Frame)>,
 }
 
@@ -62,11 +62,11 @@ impl Lanes {
         self.by_remote.insert((context.remote, context.remote_ip), self.lanes.len());
         self.by_local.insert(context.local, (self.lanes.len(), context.remote));
         let shares = |limiter: &Limiter| {
-            self.settings.has(Flaw::SharesRateLimiter) && limiter.towards == context.remote_ip
+            self.settings.has(FaultFlag::SharesRateLimiter) && limiter.towards == context.remote_ip
         };
         let limiter = self.limiters.iter().position(shares).unwrap_or(self.limiters.len());
         if limiter == self.limiters.len() {
-            let rate = Rate::new(self.settings.rate, self.settings.flaws, self.speed.0 as f64);
+            let rate = Rate::new(self.settings.rate, self.settings.fault_flags, self.speed.0 as f64);
             self.limiters.push(Limiter { rate, allowed_at: Time::ZERO, towards: context.remote_ip });
         }
         self.lanes.push(Lane { limiter: Some(limiter), ..Lane::default() });
@@ -84,9 +84,9 @@ impl Lanes {
     pub(super) fn notify(&mut self, now: Time, qp: u32) -> bool {
         let named = self.by_local.get(&qp).and_then(|&(lane, _)| self.lanes[lane].limiter);
         let slowed = match named {
-            _ if self.settings.has(Flaw::IgnoresCnp) => 0..0,
-            Some(_) if self.settings.has(Flaw::CnpSlowsAllQps) => 0..self.limiters.len(),
-            None if self.settings.has(Flaw::ObeysStrayCnp) => 0..self.limiters.len(),
+            _ if self.settings.has(FaultFlag::IgnoresCnp) => 0..0,
+            Some(_) if self.settings.has(FaultFlag::CnpSlowsAllQps) => 0..self.limiters.len(),
+            None if self.settings.has(FaultFlag::ObeysStrayCnp) => 0..self.limiters.len(),
             Some(limiter) => limiter..limiter + 1,
             None => 0..0,
         };
@@ -142,7 +142,7 @@ impl Lanes {
             *allowed_at = (*allowed_at).max(now - frame_time) + frame_time.scaled(share.recip());
             lane.last = self
                 .settings
-                .has(Flaw::ResendsAfterPause)
+                .has(FaultFlag::ResendsAfterPause)
                 .then(|| (now, Frame { completes: None, ..frame.clone() }));
         }
         self.supplied_at = now + frame_time.scaled(self.settings.host_share.recip());

@@ -16,7 +16,7 @@ use rocecheck_frames::{Ecn, Priority, TrafficClass};
 
 use self::lanes::Lanes;
 use self::notifier::Notifier;
-use crate::flaw::{Flaw, Flaws};
+use crate::fault_flag::{FaultFlag, FaultFlags};
 use crate::frame::Frame;
 use crate::port::{Link, Port};
 use crate::settings::{LOSSLESS_DSCP, Settings};
@@ -68,7 +68,7 @@ impl Nic {
 
     /// The host hands over a frame.
     pub(crate) fn transmit(&mut self, now: Time, mut frame: Frame) {
-        if self.settings.flaws != Flaws::default() {
+        if self.settings.fault_flags != FaultFlags::default() {
             headers::rewrite(&self.settings, &mut frame);
         }
         let Some(packet) = frame.packet() else { return self.port.send_control(frame) };
@@ -77,14 +77,14 @@ impl Nic {
         self.port.tally.naks_sent += u64::from(is_sequence_nak(answer));
         match answer {
             Some(Aeth { syndrome: Aeth::NAK_SEQUENCE, .. })
-                if self.settings.has(Flaw::NoNak) || self.settings.has(Flaw::PlacesOutOfOrder) =>
+                if self.settings.has(FaultFlag::NoNak) || self.settings.has(FaultFlag::PlacesOutOfOrder) =>
             {
                 return;
             }
-            Some(Aeth { syndrome: Aeth::NAK_SEQUENCE, .. }) if self.settings.has(Flaw::CnpBesideNak) => {
+            Some(Aeth { syndrome: Aeth::NAK_SEQUENCE, .. }) if self.settings.has(FaultFlag::CnpBesideNak) => {
                 self.send_cnp(now, route, bth.destination_qp);
             }
-            Some(aeth) if aeth.is_ack() && self.settings.has(Flaw::CoalescesAcks) => {
+            Some(aeth) if aeth.is_ack() && self.settings.has(FaultFlag::CoalescesAcks) => {
                 return self.hold_ack(now, priority, frame, bth.destination_qp);
             }
             _ => {}
@@ -121,7 +121,7 @@ impl Nic {
             return None;
         }
         if packet.is_cnp() {
-            let counter = match self.settings.has(Flaw::IgnoresCnp) {
+            let counter = match self.settings.has(FaultFlag::IgnoresCnp) {
                 true => &mut tally.cnp_ignored,
                 false => &mut tally.cnp_handled,
             };
@@ -129,7 +129,7 @@ impl Nic {
             return Some(frame);
         }
         let marked = route.class.ecn() == Ecn::Ce && packet.icrc_is_right() != Some(false);
-        let imagined = self.settings.has(Flaw::CnpWithoutMark) && bth.opcode != Opcode::ACK;
+        let imagined = self.settings.has(FaultFlag::CnpWithoutMark) && bth.opcode != Opcode::ACK;
         tally.ce_received += u64::from(marked);
         tally.naks_received +=
             u64::from(bth.opcode == Opcode::ACK && is_sequence_nak(packet.acknowledgement()));
@@ -140,24 +140,24 @@ impl Nic {
         {
             self.send_cnp(at, route.reversed(route.class), remote);
         }
-        if self.settings.has(Flaw::IcrcUnchecked) {
+        if self.settings.has(FaultFlag::IcrcUnchecked) {
             roce::set_icrc(&mut frame.bytes, true);
         }
-        (!(marked && self.settings.has(Flaw::DropsMarked))).then_some(frame)
+        (!(marked && self.settings.has(FaultFlag::DropsMarked))).then_some(frame)
     }
 
     fn send_cnp(&mut self, at: Time, mut route: Route, qp: u32) {
-        let has = |flaw| self.settings.has(flaw);
+        let has = |fault_flag| self.settings.has(fault_flag);
         route.class = TrafficClass::new(self.settings.cnp_dscp, Ecn::Ect0);
-        if has(Flaw::CnpSourcePortZero) {
+        if has(FaultFlag::CnpSourcePortZero) {
             route.source_port = 0;
         }
         let mut frame = Frame::from(route.emit_cnp(qp));
-        if has(Flaw::CnpWithPsn) {
+        if has(FaultFlag::CnpWithPsn) {
             frame.flip(|_, bth| bth + 11, 1);
         }
-        let dscp = if has(Flaw::CnpQueuedWithData) { LOSSLESS_DSCP } else { self.settings.cnp_dscp };
-        self.port.tally.cnp_sent += u64::from(!has(Flaw::CnpCounterStuck));
+        let dscp = if has(FaultFlag::CnpQueuedWithData) { LOSSLESS_DSCP } else { self.settings.cnp_dscp };
+        self.port.tally.cnp_sent += u64::from(!has(FaultFlag::CnpCounterStuck));
         self.delayed.push((at, self.settings.priority_of(dscp), frame));
     }
 

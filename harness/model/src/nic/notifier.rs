@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rocecheck_core::units::Time;
 
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::settings::{Scope, Settings};
 
 #[derive(Debug, Default)]
@@ -18,8 +18,8 @@ impl Notifier {
     pub(super) fn mark(&mut self, settings: &Settings, now: Time, qp: u32) -> Option<Time> {
         let scope = (settings.cnp_scope == Scope::Qp).then_some(qp);
         let at = match self.latest.get(&scope) {
-            _ if settings.has(Flaw::NoCnp) => return None,
-            Some(&latest) if now < latest + settings.cnp_interval => (settings.has(Flaw::DefersMarks)
+            _ if settings.has(FaultFlag::NoCnp) => return None,
+            Some(&latest) if now < latest + settings.cnp_interval => (settings.has(FaultFlag::DefersMarks)
                 && latest <= now)
                 .then_some(latest + settings.cnp_interval)?,
             _ => now,
@@ -38,10 +38,10 @@ mod tests {
 
     #[rstest]
     #[case::discards(None, &[0, 60])]
-    #[case::defers(Some(Flaw::DefersMarks), &[0, 50, 100])]
-    fn marks_inside_the_interval(#[case] flaw: Option<Flaw>, #[case] expected: &[i64]) {
+    #[case::defers(Some(FaultFlag::DefersMarks), &[0, 50, 100])]
+    fn marks_inside_the_interval(#[case] fault_flag: Option<FaultFlag>, #[case] expected: &[i64]) {
         let mut settings = Settings::healthy(BitRate::gbps(100));
-        flaw.into_iter().for_each(|flaw| settings.flaws.add(flaw));
+        fault_flag.into_iter().for_each(|fault_flag| settings.fault_flags.add(fault_flag));
         let mut notifier = Notifier::default();
         let cnps: Vec<Time> =
             [0, 20, 40, 60].iter().filter_map(|&at| notifier.mark(&settings, Time::us(at), 7)).collect();

@@ -5,7 +5,7 @@ use rocecheck_frames::lldp::{Application, EtsTlv, Lldp, PfcTlv};
 use rocecheck_frames::{Mac, Priority, roce};
 
 use super::Link;
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::frame::Frame;
 use crate::settings::{CNP_DSCP, LLDP_INTERVAL, LOSSLESS_DSCP, Settings};
 
@@ -24,7 +24,7 @@ pub(super) struct Dcbx {
 impl Dcbx {
     pub(super) fn new(settings: &Settings, link: Link, willing: bool) -> Self {
         let first = |speaks, phase| if speaks { LLDP_INTERVAL.scaled(phase) } else { Time::NEVER };
-        let has_second = settings.speaks_dcbx && settings.has(Flaw::TwoLldpAgents);
+        let has_second = settings.speaks_dcbx && settings.has(FaultFlag::TwoLldpAgents);
         let next = [first(settings.speaks_dcbx, link.phase), first(has_second, (link.phase + 0.5).fract())];
         Self { settings: *settings, mac: link.mac, willing, peer: None, next }
     }
@@ -39,7 +39,7 @@ impl Dcbx {
 
     /// The priorities that have PFC now.
     pub(super) fn lossless(&self) -> u8 {
-        let adopts = self.willing != self.settings.has(Flaw::WillingInverted);
+        let adopts = self.willing != self.settings.has(FaultFlag::WillingInverted);
         self.peer.filter(|peer| adopts && !peer.willing).map_or(self.settings.lossless, |peer| peer.enabled)
     }
 
@@ -66,7 +66,7 @@ impl Dcbx {
         classes[Priority::of_dscp(CNP_DSCP).index()..].fill(2);
         let (first, other) = self.settings.weights;
         let share = (100.0 * first / (first + other)).round() as u8;
-        let shift = u32::from(self.settings.has(Flaw::AdvertisesWrongPfc));
+        let shift = u32::from(self.settings.has(FaultFlag::AdvertisesWrongPfc));
         Lldp {
             pfc: Some(PfcTlv { willing: self.willing, capacity: 8, enabled: self.lossless() << shift }),
             ets: Some(EtsTlv {

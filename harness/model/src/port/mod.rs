@@ -15,14 +15,14 @@ use rocecheck_frames::{Mac, Priority};
 use self::dcbx::Dcbx;
 use self::pause::PauseTimer;
 use self::scheduler::Scheduler;
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::frame::Frame;
+use crate::port_counters::PortCounters;
 use crate::settings::{LOSSLESS_DSCP, SECOND_DSCP, Settings, bit};
-use crate::tally::Tally;
 
 /// The quanta after which a longest pause of the peer is renewed.
 const RENEWAL: u16 = 20_000;
-/// With [`Flaw::PausesWhenIdle`], one received packet in this many draws a pause.
+/// With [`FaultFlag::PausesWhenIdle`], one received packet in this many draws a pause.
 const IDLE_PAUSE_SPACING: u64 = 64;
 
 /// What the fabric tells a port about its link.
@@ -42,7 +42,7 @@ pub(crate) struct Port {
     /// When the frame being sent ends.
     pub busy_until: Time,
     pub timers: [PauseTimer; 8],
-    pub tally: Tally,
+    pub tally: PortCounters,
     settings: Settings,
     /// PFC and LLDP, which go first and are never paused.
     control: VecDeque<Frame>,
@@ -61,7 +61,7 @@ impl Port {
             link,
             busy_until: Time::ZERO,
             timers: Default::default(),
-            tally: Tally::default(),
+            tally: PortCounters::default(),
             settings,
             control: VecDeque::new(),
             renewals: [Time::NEVER; 8],
@@ -88,7 +88,7 @@ impl Port {
         }
         if let Some(quanta) = pfc::parse_link_pause(frame) {
             self.tally.pause_received += 1;
-            if self.settings.has(Flaw::ObeysLinkPause) {
+            if self.settings.has(FaultFlag::ObeysLinkPause) {
                 Priority::all().for_each(|priority| self.pause(now, priority, quanta));
             }
         }
@@ -96,10 +96,10 @@ impl Port {
         for (index, lane) in self.tally.lanes.iter_mut().enumerate() {
             lane.pfc_received += u64::from(received.enable >> index & 1) * u64::from(1 + renewals);
         }
-        let has = |flaw| self.settings.has(flaw);
-        let deaf = has(Flaw::IgnoresPfc)
-            || (has(Flaw::PfcNeedsLldp) && !self.dcbx.has_peer())
-            || (has(Flaw::ChecksPfcSource) && frame[6..12] != self.link.peer.0);
+        let has = |fault_flag| self.settings.has(fault_flag);
+        let deaf = has(FaultFlag::IgnoresPfc)
+            || (has(FaultFlag::PfcNeedsLldp) && !self.dcbx.has_peer())
+            || (has(FaultFlag::ChecksPfcSource) && frame[6..12] != self.link.peer.0);
         if !deaf {
             let understood = self.understand(received);
             for priority in Priority::all() {
@@ -114,19 +114,19 @@ impl Port {
 
     /// The frame as this port acts on it.
     fn understand(&self, mut frame: Pfc) -> Pfc {
-        let has = |flaw| self.settings.has(flaw);
-        if has(Flaw::IgnoresEnableVector) {
+        let has = |fault_flag| self.settings.has(fault_flag);
+        if has(FaultFlag::IgnoresEnableVector) {
             frame.enable |= (0..8).map(|n| u8::from(frame.quanta[n] > 0) << n).sum::<u8>();
         }
-        if !has(Flaw::ObeysLossyPfc) {
+        if !has(FaultFlag::ObeysLossyPfc) {
             frame.enable &= self.dcbx.lossless();
         }
         let longest = Priority::all().filter_map(|priority| frame.asks(priority)).max();
         let shared = bit(LOSSLESS_DSCP) | bit(SECOND_DSCP);
         let enable = match frame.enable {
-            _ if has(Flaw::PausesAllPriorities) => 0xFF,
-            enable if has(Flaw::SharedQueue) && enable & shared != 0 => enable | shared,
-            enable if has(Flaw::OneTimer) => enable,
+            _ if has(FaultFlag::PausesAllPriorities) => 0xFF,
+            enable if has(FaultFlag::SharedQueue) && enable & shared != 0 => enable | shared,
+            enable if has(FaultFlag::OneTimer) => enable,
             _ => return frame,
         };
         longest.map_or(frame, |quanta| Pfc { enable, quanta: [quanta; 8] })
@@ -147,7 +147,7 @@ impl Port {
     pub(crate) fn receive_data(&mut self, priority: Priority) {
         self.packets_received += 1;
         let idle = self.is_lossless(priority) && self.renewals[priority.index()] == Time::NEVER;
-        if self.settings.has(Flaw::PausesWhenIdle)
+        if self.settings.has(FaultFlag::PausesWhenIdle)
             && idle
             && self.packets_received.is_multiple_of(IDLE_PAUSE_SPACING)
         {
@@ -170,7 +170,7 @@ impl Port {
     }
 
     fn send_pfc(&mut self, priority: Priority, quanta: u16) {
-        if self.settings.has(Flaw::SendsLinkPause) {
+        if self.settings.has(FaultFlag::SendsLinkPause) {
             // The link stays shut for as long as any priority needs it to.
             if quanta > 0 || self.held_since == [None; 8] {
                 self.tally.pause_sent += 1;
@@ -179,7 +179,7 @@ impl Port {
             return;
         }
         let mut bytes = Pfc::pause(priority, quanta).emit(self.link.mac);
-        if self.settings.has(Flaw::MalformedPfc) {
+        if self.settings.has(FaultFlag::MalformedPfc) {
             // The reserved half of the enable vector.
             bytes[16] = bytes[17];
         }
@@ -232,7 +232,7 @@ impl Port {
         let lane = &mut self.tally.lanes[priority.index()];
         lane.tx_packets += 1;
         lane.tx_bytes += frame.len as u64;
-        if self.settings.has(Flaw::CorruptsWhilePaused) && self.timers[priority.index()].held(queued) {
+        if self.settings.has(FaultFlag::CorruptsWhilePaused) && self.timers[priority.index()].held(queued) {
             let last_payload_byte = frame.len - 8;
             frame.flip(
                 |_, bth| if last_payload_byte > bth + 40 { last_payload_byte } else { usize::MAX },
@@ -242,7 +242,7 @@ impl Port {
     }
 
     /// Its tally, with the pauses that are still running.
-    pub(crate) fn tally_at(&self, now: Time) -> Tally {
+    pub(crate) fn tally_at(&self, now: Time) -> PortCounters {
         let mut tally = self.tally;
         for ((lane, timer), since) in tally.lanes.iter_mut().zip(&self.timers).zip(self.held_since) {
             lane.paused = timer.total(now);
@@ -254,7 +254,7 @@ impl Port {
     /// The counters that every port shows to a run.
     pub(crate) fn counters(&self, now: Time) -> BTreeMap<Metric, u64> {
         let lane = self.tally_at(now).lanes[Priority::of_dscp(LOSSLESS_DSCP).index()];
-        let missed = if self.settings.has(Flaw::MissesPfcCount) { lane.pfc_received / 4 } else { 0 };
+        let missed = if self.settings.has(FaultFlag::MissesPfcCount) { lane.pfc_received / 4 } else { 0 };
         BTreeMap::from([
             (Metric::PfcReceived, lane.pfc_received - missed),
             (Metric::PfcSent, lane.pfc_sent),

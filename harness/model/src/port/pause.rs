@@ -2,7 +2,7 @@
 
 use rocecheck_core::units::{BitRate, Time};
 
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::settings::Settings;
 
 /// The latest unbroken pause, and the sum of those before it.
@@ -24,7 +24,7 @@ impl PauseTimer {
         quanta: u16,
     ) {
         let running = now < self.until;
-        let ignored = if quanta == 0 { Flaw::IgnoresResume } else { Flaw::IgnoresRefresh };
+        let ignored = if quanta == 0 { FaultFlag::IgnoresResume } else { FaultFlag::IgnoresRefresh };
         if (running && settings.has(ignored)) || (!running && quanta == 0) {
             return;
         }
@@ -32,10 +32,10 @@ impl PauseTimer {
             self.earlier = self.total(now);
             self.from = now + speed.pause_time(settings.response);
         }
-        let quanta = if settings.has(Flaw::QuantaLoseTopBit) { quanta.min(0x7FFF) } else { quanta };
+        let quanta = if settings.has(FaultFlag::QuantaLoseTopBit) { quanta.min(0x7FFF) } else { quanta };
         let start = match quanta {
             0 => now,
-            _ if running && settings.has(Flaw::TimersAdd) => self.until,
+            _ if running && settings.has(FaultFlag::TimersAdd) => self.until,
             _ => now.max(busy_until),
         };
         self.until = start + speed.pause_time(quanta).scaled(settings.pause_scale);

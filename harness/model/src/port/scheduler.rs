@@ -3,7 +3,7 @@
 use rocecheck_core::units::Time;
 use rocecheck_frames::Priority;
 
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::settings::{LOSSLESS_DSCP, Settings};
 
 /// Priorities 6 and 7.
@@ -17,21 +17,22 @@ pub(super) struct Scheduler {
     served: [f64; 8],
     /// The service of the priority last chosen. One that was idle starts from here.
     floor: f64,
-    /// With [`Flaw::IdleSharesWasted`], when each priority may send again.
+    /// With [`FaultFlag::IdleSharesWasted`], when each priority may send again.
     allowed: Option<[Time; 8]>,
 }
 
 impl Scheduler {
     pub(super) fn new(settings: &Settings) -> Self {
-        let (first, other) = if settings.has(Flaw::IgnoresWeights) { (1.0, 1.0) } else { settings.weights };
+        let (first, other) =
+            if settings.has(FaultFlag::IgnoresWeights) { (1.0, 1.0) } else { settings.weights };
         let mut shares = [other / (first + other); 8];
         shares[Priority::of_dscp(LOSSLESS_DSCP).index()] = first / (first + other);
         Self {
-            strict: if settings.has(Flaw::NoStrictClass) { 0 } else { STRICT },
+            strict: if settings.has(FaultFlag::NoStrictClass) { 0 } else { STRICT },
             shares,
             served: [0.0; 8],
             floor: 0.0,
-            allowed: settings.has(Flaw::IdleSharesWasted).then_some([Time::ZERO; 8]),
+            allowed: settings.has(FaultFlag::IdleSharesWasted).then_some([Time::ZERO; 8]),
         }
     }
 

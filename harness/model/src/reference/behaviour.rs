@@ -5,7 +5,7 @@ use rocecheck_core::record::Kind;
 use rocecheck_core::text::advise;
 use rocecheck_core::units::BitRate;
 
-use super::{devices_of, knobs};
+use super::{devices_of, parameters};
 use crate::faults::{self, Change};
 use crate::settings::Settings;
 
@@ -28,14 +28,14 @@ impl Alterations {
     /// The value of `name` that the configuration shows and the one that the device has, if they were changed.
     pub fn value(&self, name: &str) -> [Option<f64>; 2] {
         let last = |pairs: &[String]| {
-            let mut values = pairs.iter().rev().filter_map(|pair| knobs::read("", pair).ok());
-            values.find(|(knob, _)| knob.name == name).map(|(_, value)| value)
+            let mut values = pairs.iter().rev().filter_map(|pair| parameters::read("", pair).ok());
+            values.find(|(parameter, _)| parameter.name == name).map(|(_, value)| value)
         };
         [last(&self.configured), last(&self.settings).or(last(&self.configured))]
     }
 }
 
-/// How the devices of a reference lab really behave, and what they admit to.
+/// The actual and the reported configuration of the reference devices.
 #[derive(Clone, Debug)]
 pub struct Behaviour {
     pub(crate) nic: Settings,
@@ -69,8 +69,10 @@ impl Behaviour {
             this.apply(format!("--quirk {name}"), quirk.kind, |settings| quirk.change.apply(settings));
         }
         for pair in &alterations.configured {
-            let (knob, value) = knobs::read("--configure", pair)?;
-            this.apply(format!("--configure {pair}"), knob.kind, |settings| (knob.turn)(settings, value));
+            let (parameter, value) = parameters::read("--configure", pair)?;
+            this.apply(format!("--configure {pair}"), parameter.kind, |settings| {
+                (parameter.turn)(settings, value)
+            });
         }
         if alterations.value("headroom")[0].is_none() {
             this.switch.size_headroom(speed);
@@ -94,11 +96,11 @@ impl Behaviour {
             this.apply(format!("--fault {name}"), fault.kind, |settings| fault.change.apply(settings));
         }
         for pair in &alterations.settings {
-            let (knob, value) = knobs::read("--set", pair)?;
-            if knobs::OF_HOSTS.contains(&knob.name) {
-                return Err(format!("every plan knows the hosts' {0}; use --configure {0}", knob.name));
+            let (parameter, value) = parameters::read("--set", pair)?;
+            if parameters::OF_HOSTS.contains(&parameter.name) {
+                return Err(format!("every plan knows the hosts' {0}; use --configure {0}", parameter.name));
             }
-            this.apply(format!("--set {pair}"), knob.kind, |settings| (knob.turn)(settings, value));
+            this.apply(format!("--set {pair}"), parameter.kind, |settings| (parameter.turn)(settings, value));
         }
         Ok(this)
     }
@@ -127,7 +129,7 @@ impl Behaviour {
 impl Change {
     fn apply(&self, settings: &mut Settings) {
         match self {
-            Self::Flaw(flaw) => settings.flaws.add(*flaw),
+            Self::FaultFlag(fault_flag) => settings.fault_flags.add(*fault_flag),
             Self::Setting(change) => change(settings),
         }
     }

@@ -5,7 +5,7 @@ use rand::{Rng, SeedableRng};
 use rocecheck_core::record::Kind;
 use rocecheck_core::units::{BitRate, Unit};
 
-use super::{Alterations, Behaviour, knobs};
+use super::{Alterations, Behaviour, parameters};
 use crate::Random;
 use crate::faults::{self, Fault, QUIRKS};
 
@@ -54,7 +54,7 @@ const DRAWN_AS_VALUES: [&str; 4] =
 pub fn ranges() -> Vec<[String; 2]> {
     let one_of = |values: Vec<String>, unit: &str| format!("{} {unit}", values.join(", "));
     let describe = |Range(name, least, most, remark): Range| {
-        let unit = knobs::find("", name).map_or(Unit::Count, |knob| knob.unit);
+        let unit = parameters::find("", name).map_or(Unit::Count, |parameter| parameter.unit);
         let text = format!("{} to {}; {remark}", unit.format(least), unit.format(most));
         (name, text.trim_end_matches("; ").to_owned())
     };
@@ -116,7 +116,7 @@ impl Dice {
 
     /// Configures `value`, to the four digits that a command shows.
     fn set(&mut self, name: &str, value: f64) -> f64 {
-        let unit = knobs::find("", name).map_or(Unit::Count, |knob| knob.unit);
+        let unit = parameters::find("", name).map_or(Unit::Count, |parameter| parameter.unit);
         let text = unit.format(value).replace(' ', "").replace('µ', "u");
         self.alterations.configured.push(format!("{name}={text}"));
         unit.parse(&text).unwrap_or(value)

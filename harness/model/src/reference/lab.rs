@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use rocecheck_core::lab::{Cable, Device, Instruments, Lab, Plug, Port};
+use rocecheck_core::lab::{Cable, Device, Instruments, Lab, LinkEnd, Port};
 use rocecheck_core::metric::Metric;
 use rocecheck_core::profile::{Layer, keys};
 use rocecheck_core::record::{Kind, Provenance};
@@ -11,7 +11,7 @@ use rocecheck_core::units::Time;
 use rocecheck_frames::{Address, Mac};
 
 use super::{Behaviour, NIC, SWITCH};
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 
 impl Behaviour {
     /// Both devices with their testers, on ports and cables that `site` describes.
@@ -24,7 +24,7 @@ impl Behaviour {
     /// ```
     pub fn lab(&self, site: &Site) -> Lab {
         let mut lab = Lab { skew: site.skew, ..Lab::default() };
-        let switch = |name: &str| Plug::Switch(name.into());
+        let switch = |name: &str| LinkEnd::Switch(name.into());
         let mut port = |name, host| site.add_port(&mut lab, name, host);
         let cabling = [
             [port("nic-1", "a"), port("tester", "b")],
@@ -68,7 +68,7 @@ impl Behaviour {
         };
         let mut configuration = admitted.configuration(kind);
         configuration.retain(|key, _| !self.hidden.contains(key));
-        if (if kind == Kind::Nic { self.nic } else { self.switch }).has(Flaw::ReportsPfcOff) {
+        if (if kind == Kind::Nic { self.nic } else { self.switch }).has(FaultFlag::ReportsPfcOff) {
             configuration.extend([keys::PFC.set(false)]);
         }
         Device {
@@ -119,7 +119,7 @@ pub struct Site {
 
 impl Site {
     /// Adds a port with two phantom peers. Addresses come from 198.18.0.0/15, which is kept for benchmarks.
-    pub fn add_port(&self, lab: &mut Lab, name: &str, host: &str) -> Plug {
+    pub fn add_port(&self, lab: &mut Lab, name: &str, host: &str) -> LinkEnd {
         let number = lab.ports.len() as u8 + 1;
         let address = |peer: u8| (Mac([0x02, 0, 0, 0, peer, number]), Ipv4Addr::new(198, 18, peer, number));
         let (mac, ipv4) = address(0);
@@ -140,6 +140,6 @@ impl Site {
             runs_dcqcn: false,
             instruments: Instruments { phantoms, ..self.instruments.clone() },
         });
-        Plug::Port(name.into())
+        LinkEnd::Port(name.into())
     }
 }

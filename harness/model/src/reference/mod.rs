@@ -2,14 +2,14 @@
 
 mod behaviour;
 pub mod draw;
-mod knobs;
 mod lab;
+mod parameters;
 
 use rocecheck_core::record::Kind;
 
 pub use self::behaviour::{Alterations, Behaviour};
-pub use self::knobs::OF_HOSTS;
 pub use self::lab::Site;
+pub use self::parameters::OF_HOSTS;
 
 /// The reference NIC's name.
 pub const NIC: &str = "reference-nic";

@@ -4,7 +4,7 @@ use rand::Rng;
 use rocecheck_frames::Ecn;
 
 use crate::Random;
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::settings::Settings;
 
 /// What the curve does with a packet.
@@ -18,13 +18,16 @@ pub(super) enum Choice {
 fn probability(settings: &Settings, depth: f64) -> f64 {
     let buffer = &settings.buffer;
     match depth {
-        _ if settings.has(Flaw::MarksNothing) => 0.0,
-        _ if depth <= buffer.kmin && depth > buffer.kmin / 2.0 && settings.has(Flaw::MarksWhenShallow) => {
+        _ if settings.has(FaultFlag::MarksNothing) => 0.0,
+        _ if depth <= buffer.kmin
+            && depth > buffer.kmin / 2.0
+            && settings.has(FaultFlag::MarksWhenShallow) =>
+        {
             buffer.pmax
         }
         _ if depth <= buffer.kmin => 0.0,
         _ if depth <= buffer.kmax => buffer.pmax * (depth - buffer.kmin) / (buffer.kmax - buffer.kmin),
-        _ if settings.has(Flaw::NeverMarksAll) => buffer.pmax,
+        _ if settings.has(FaultFlag::NeverMarksAll) => buffer.pmax,
         _ => 1.0,
     }
 }
@@ -39,12 +42,12 @@ pub(super) fn choose(
 ) -> Choice {
     let chance = probability(settings, depth);
     let chosen =
-        (lossless || settings.has(Flaw::MarksLossyQueue)) && chance > 0.0 && random.random_bool(chance);
+        (lossless || settings.has(FaultFlag::MarksLossyQueue)) && chance > 0.0 && random.random_bool(chance);
     match ecn {
         _ if !chosen => Choice::Leave,
-        _ if settings.has(Flaw::WredDropsLossless) && depth > settings.buffer.kmax => Choice::Drop,
-        Ecn::NotEct if !settings.has(Flaw::MarksNotEct) => Choice::Leave,
-        Ecn::Ect1 if settings.has(Flaw::SparesEct1) => Choice::Leave,
+        _ if settings.has(FaultFlag::WredDropsLossless) && depth > settings.buffer.kmax => Choice::Drop,
+        Ecn::NotEct if !settings.has(FaultFlag::MarksNotEct) => Choice::Leave,
+        Ecn::Ect1 if settings.has(FaultFlag::SparesEct1) => Choice::Leave,
         Ecn::Ce => Choice::Leave,
         _ => Choice::Mark,
     }

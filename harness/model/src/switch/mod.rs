@@ -14,11 +14,11 @@ use self::buffer::Buffer;
 use self::marker::Choice;
 use self::watchdog::Watchdog;
 use crate::Random;
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::frame::Frame;
 use crate::port::{Link, Port};
+use crate::port_counters::{LaneTally, PortCounters};
 use crate::settings::{LOSSLESS_DSCP, SECOND_DSCP, Settings};
-use crate::tally::{LaneTally, Tally};
 
 /// What lies behind a port.
 #[derive(Clone, Debug)]
@@ -102,22 +102,22 @@ impl Switch {
         let (mut class, priority) = (route.class, self.settings.priority_of(route.class.dscp()));
         self.ports[ingress].count_arrival(priority, frame.len);
         self.ports[ingress].receive_data(priority);
-        self.touched |= u64::from(self.settings.has(Flaw::PausesWhenIdle)) << ingress;
+        self.touched |= u64::from(self.settings.has(FaultFlag::PausesWhenIdle)) << ingress;
         if self.is_dropping(out, priority) {
             self.lane(out, priority).watchdog_dropped += 1;
             return;
         }
         if class.ecn() == Ecn::Ce {
-            self.lane(out, priority).marked += u64::from(self.settings.has(Flaw::CountsArrivingCe));
-            if self.settings.has(Flaw::ClearsCe) {
+            self.lane(out, priority).marked += u64::from(self.settings.has(FaultFlag::CountsArrivingCe));
+            if self.settings.has(FaultFlag::ClearsCe) {
                 class = class.with_ecn(Ecn::Ect0);
                 roce::set_class(&mut frame.bytes, class);
             }
         }
         let size = self.buffer.size_of(frame.len);
-        let counted = self.ports[ingress].is_lossless(priority) || self.settings.has(Flaw::PausesLossy);
+        let counted = self.ports[ingress].is_lossless(priority) || self.settings.has(FaultFlag::PausesLossy);
         let mut queued = Queued { frame, class, at: now, ingress, counted };
-        if !self.settings.has(Flaw::MarksAtDequeue) && !self.apply_curve(out, priority, &mut queued) {
+        if !self.settings.has(FaultFlag::MarksAtDequeue) && !self.apply_curve(out, priority, &mut queued) {
             return;
         }
         let queue = &mut self.egress[out].queues[priority.index()];
@@ -157,7 +157,7 @@ impl Switch {
                 self.ports[ingress].timers[priority.index()].cancel(now);
             }
         }
-        if self.settings.has(Flaw::ForwardsPfc) && pfc.enable & self.settings.lossless == 0 {
+        if self.settings.has(FaultFlag::ForwardsPfc) && pfc.enable & self.settings.lossless == 0 {
             for other in (0..self.ports.len()).filter(|&port| port != ingress) {
                 if matches!(self.egress[other].behind, Behind::Host(_)) {
                     self.ports[other].send_control(frame.clone());
@@ -178,14 +178,14 @@ impl Switch {
         let queues = &self.egress[port].queues;
         let watchdog = &queues[priority.index()].watchdog;
         (self.settings.watchdog.drops && watchdog.stormed)
-            || (self.settings.has(Flaw::DropsAfterRestoration) && watchdog.restored > 0)
-            || (self.settings.has(Flaw::WatchdogDropsAllQueues)
+            || (self.settings.has(FaultFlag::DropsAfterRestoration) && watchdog.restored > 0)
+            || (self.settings.has(FaultFlag::WatchdogDropsAllQueues)
                 && queues.iter().any(|queue| queue.watchdog.stormed))
     }
 
     /// Marks the packet if the curve says so. False if it is to be dropped instead.
     fn apply_curve(&mut self, out: usize, priority: Priority, queued: &mut Queued) -> bool {
-        if self.settings.has(Flaw::SparesOnePort) && queued.ingress == 2 {
+        if self.settings.has(FaultFlag::SparesOnePort) && queued.ingress == 2 {
             return true;
         }
         let queue = &mut self.egress[out].queues[priority.index()];
@@ -205,13 +205,14 @@ impl Switch {
 
     /// Pauses or resumes the sender on `ingress`, as its share of the buffer demands.
     fn signal(&mut self, now: Time, ingress: usize, priority: Priority) {
-        let has = |flaw| self.settings.has(flaw);
-        if (has(Flaw::PausesOneClass) && priority == Priority::of_dscp(SECOND_DSCP))
-            || (has(Flaw::NeverPausesSwitches) && !matches!(self.egress[ingress].behind, Behind::Host(_)))
+        let has = |fault_flag| self.settings.has(fault_flag);
+        if (has(FaultFlag::PausesOneClass) && priority == Priority::of_dscp(SECOND_DSCP))
+            || (has(FaultFlag::NeverPausesSwitches)
+                && !matches!(self.egress[ingress].behind, Behind::Host(_)))
         {
             return;
         }
-        let group = if has(Flaw::PausesEveryPort) { 0..self.ports.len() } else { ingress..ingress + 1 };
+        let group = if has(FaultFlag::PausesEveryPort) { 0..self.ports.len() } else { ingress..ingress + 1 };
         let full = group.clone().any(|port| self.buffer.is_full(port, priority));
         for port in group {
             self.touched |= u64::from(self.ports[port].hold_peer(now, priority, full)) << port;
@@ -238,11 +239,11 @@ impl Switch {
         }
         let watched = [LOSSLESS_DSCP, SECOND_DSCP].map(Priority::of_dscp);
         let stormed = |egress: &Egress, priority: &Priority| egress.queues[priority.index()].watchdog.stormed;
-        let flaps =
-            self.settings.has(Flaw::WatchdogFlaps) && watched.iter().all(|p| stormed(&self.egress[port], p));
+        let flaps = self.settings.has(FaultFlag::WatchdogFlaps)
+            && watched.iter().all(|p| stormed(&self.egress[port], p));
         let mut next = Time::NEVER;
         for priority in watched {
-            let busy_elsewhere = self.settings.has(Flaw::WatchdogSeesOnePort)
+            let busy_elsewhere = self.settings.has(FaultFlag::WatchdogSeesOnePort)
                 && !stormed(&self.egress[port], &priority)
                 && self.egress.iter().any(|egress| stormed(egress, &priority));
             let due = |switch: &Self| {
@@ -264,7 +265,7 @@ impl Switch {
     fn toggle_watchdog(&mut self, now: Time, port: usize, priority: Priority) {
         self.egress[port].queues[priority.index()].watchdog.toggle(now);
         self.ports[port].timers[priority.index()].cancel(now);
-        let keep_room = self.settings.has(Flaw::WatchdogKeepsUpstream);
+        let keep_room = self.settings.has(FaultFlag::WatchdogKeepsUpstream);
         while self.is_dropping(port, priority) && self.dequeue(now, port, priority, keep_room).is_some() {
             self.lane(port, priority).watchdog_dropped += 1;
         }
@@ -285,14 +286,15 @@ impl Switch {
             let priority =
                 chosen.map_err(|ready| ready.min(watchdog).min(self.ports[port].control_deadline()))?;
             let mut queued = self.dequeue(now, port, priority, false).ok_or(Time::NEVER)?;
-            if !self.settings.has(Flaw::MarksAtDequeue) || self.apply_curve(port, priority, &mut queued) {
+            if !self.settings.has(FaultFlag::MarksAtDequeue) || self.apply_curve(port, priority, &mut queued)
+            {
                 self.ports[port].send_data(now, priority, queued.at, &mut queued.frame);
                 return Ok(queued.frame);
             }
         }
     }
 
-    pub(crate) fn tally_at(&self, now: Time, port: usize) -> Tally {
+    pub(crate) fn tally_at(&self, now: Time, port: usize) -> PortCounters {
         let mut tally = self.ports[port].tally_at(now);
         for (lane, queue) in tally.lanes.iter_mut().zip(&self.egress[port].queues) {
             (lane.queued, lane.watchdog_fired) = (queue.depth as u64, queue.watchdog.fired);
@@ -303,7 +305,7 @@ impl Switch {
     pub(crate) fn counters(&self, now: Time, port: usize) -> BTreeMap<Metric, u64> {
         let sum = |count: fn(&LaneTally) -> u64| self.ports[port].tally.lanes.iter().map(count).sum();
         let watchdog = &self.egress[port].queues[Priority::of_dscp(LOSSLESS_DSCP).index()].watchdog;
-        let uncounted = self.settings.has(Flaw::WatchdogDropsUncounted);
+        let uncounted = self.settings.has(FaultFlag::WatchdogDropsUncounted);
         let mut counters = self.ports[port].counters(now);
         counters.extend([
             (Metric::Marked, sum(|lane| lane.marked)),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rocecheck_core::units::Time;
 
-use crate::flaw::Flaw;
+use crate::fault_flag::FaultFlag;
 use crate::settings::Settings;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,7 +23,7 @@ pub(super) struct Watchdog {
 impl Watchdog {
     /// Notes the PFC frames for this queue that come from the start of `times` to their end.
     pub(super) fn hear(&mut self, settings: &Settings, times: Range<Time>, quanta: u16) {
-        if quanta > 0 || settings.has(Flaw::ResumeHoldsWatchdog) {
+        if quanta > 0 || settings.has(FaultFlag::ResumeHoldsWatchdog) {
             if times.start - self.last_pause > settings.watchdog.poll {
                 self.pauses_since = times.start;
             }
@@ -56,12 +56,12 @@ impl Watchdog {
             });
         }
         let (from, until) = match queued_since {
-            _ if settings.has(Flaw::NoWatchdog) => return Time::NEVER,
-            _ if settings.has(Flaw::FiresOnSparsePauses) => {
+            _ if settings.has(FaultFlag::NoWatchdog) => return Time::NEVER,
+            _ if settings.has(FaultFlag::FiresOnSparsePauses) => {
                 (self.pauses_since, pause.1.max(self.last_pause + timers.poll))
             }
-            None if settings.has(Flaw::WatchdogNeedsData) => return Time::NEVER,
-            Some(since) if settings.has(Flaw::WatchdogNeedsData) => (pause.0.max(since), pause.1),
+            None if settings.has(FaultFlag::WatchdogNeedsData) => return Time::NEVER,
+            Some(since) if settings.has(FaultFlag::WatchdogNeedsData) => (pause.0.max(since), pause.1),
             _ => pause,
         };
         let earliest = from.max(self.changed) + timers.detection;

@@ -22,7 +22,7 @@ const MOST_BYTES: usize = 256 << 20;
 pub struct Tap {
     pub sniffer: Sniffer,
     pub port: Port,
-    pub tap: plan::Tap,
+    pub tap: plan::CaptureSpec,
 }
 
 impl Tap {

@@ -9,7 +9,7 @@ use super::queue_pair::QueuePair;
 use super::{AgentError, Doing};
 
 /// The time for all handshakes. It covers a lost message, and a peer whose agent is told later.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Takes the handshakes of `pending` forward side by side, so that it does not matter which of the
 /// far ends are on this host, nor who initiates towards whom.
@@ -20,10 +20,10 @@ pub fn complete(mut pending: Vec<&mut QueuePair>) -> Result<(), AgentError> {
         pending.retain(|qp| qp.handshake().is_some());
         let handshakes: Vec<_> = pending.iter().filter_map(|qp| qp.handshake()).collect();
         let Some(first) = handshakes.first() else { return Ok(()) };
-        let Some(left) = PATIENCE.checked_sub(start.elapsed()) else {
+        let Some(left) = TIMEOUT.checked_sub(start.elapsed()) else {
             return Err(AgentError::Misfit(format!(
                 "RDMA CM waited {} s for {}; check that the link carries RoCE both ways",
-                PATIENCE.as_secs(),
+                TIMEOUT.as_secs(),
                 first.awaited()
             )));
         };

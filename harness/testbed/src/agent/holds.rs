@@ -4,7 +4,7 @@ use rocecheck_core::lab::Port;
 use rocecheck_core::plan::{Action, Plan, Step};
 use rocecheck_core::units::Time;
 use rocecheck_frames::pfc::Pfc;
-use rocecheck_linux::wire::Relief;
+use rocecheck_linux::wire::BackupSender;
 
 /// A hold whose frames are further apart than this outlasts an ordinary stall by itself.
 const TIGHT: Time = Time::ms(1);
@@ -42,8 +42,8 @@ impl Hold {
     }
 
     /// What its two senders share, in a plan that starts at `origin`.
-    pub fn relief(&self, origin: u64) -> Relief {
-        Relief::new(origin + self.from.nanos(), self.every.nanos(), origin + self.until.nanos())
+    pub fn backup_sender(&self, origin: u64) -> BackupSender {
+        BackupSender::new(origin + self.from.nanos(), self.every.nanos(), origin + self.until.nanos())
     }
 
     /// Whether `frame`, sent on `port` at `now`, is one of its own.
@@ -57,12 +57,12 @@ impl Hold {
     }
 
     /// Credits each repetition with the first frame that left once it was due, whoever sent that.
-    /// `relieved` are the second sender's times, in order.
-    pub fn credit(&self, steps: &mut [Vec<Time>], relieved: impl Iterator<Item = Time>) {
-        let mut relieved = relieved.peekable();
+    /// `backup_times` are the second sender's times, in order.
+    pub fn credit(&self, steps: &mut [Vec<Time>], backup_times: impl Iterator<Item = Time>) {
+        let mut backup_times = backup_times.peekable();
         for (index, time) in (0..).zip(&mut steps[self.step]) {
-            while relieved.next_if(|&at| at < self.from + self.every * index).is_some() {}
-            *time = relieved.peek().map_or(*time, |&at| at.min(*time));
+            while backup_times.next_if(|&at| at < self.from + self.every * index).is_some() {}
+            *time = backup_times.peek().map_or(*time, |&at| at.min(*time));
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use rocecheck_core::lab::{Port, Sight};
-use rocecheck_core::plan::{Flow, Plan, Tap};
+use rocecheck_core::lab::{CaptureLevel, Port};
+use rocecheck_core::plan::{CaptureSpec, Flow, Plan};
 use rocecheck_core::units::Time;
 use rocecheck_frames::roce::Packet;
 use rocecheck_frames::{lldp, pfc};
@@ -32,8 +32,11 @@ impl Interfaces {
                 place.insert((interface, if is_raw { Path::RawQp } else { Path::Socket }))
             }
         };
-        // A lab that counts on no more than a host's sight is spared a copy of all its traffic.
-        Ok((interface, if port.instruments.sight == Sight::Host { Path::Socket } else { *best }))
+        // The sniffer QP copies all traffic, so it is opened only where RoCE is captured.
+        Ok((
+            interface,
+            if port.instruments.capture_level == CaptureLevel::KernelOnly { Path::Socket } else { *best },
+        ))
     }
 
     /// A sender on `netdev`, which is `port`'s or the one beneath it.
@@ -43,12 +46,12 @@ impl Interfaces {
     }
 
     /// A capture for `tap`, which is one of `plan`'s.
-    pub fn sniffer(&mut self, port: &Port, plan: &Plan, tap: &Tap) -> Result<Sniffer, AgentError> {
+    pub fn sniffer(&mut self, port: &Port, plan: &Plan, tap: &CaptureSpec) -> Result<Sniffer, AgentError> {
         let (interface, path) = self.get(port, port.link_netdev())?;
         // An overrun would void the trial. So a raw-packet QP is spared RoCE that nobody wants, and a
         // flood that it could not follow; a judge that needs those packets finds the capture deaf.
         let is_spared = (tap.control_only && !injects(plan, port)) || floods(plan, port);
-        let is_for_host = is_spared && port.instruments.sight != Sight::Wire;
+        let is_for_host = is_spared && port.instruments.capture_level != CaptureLevel::RoceAndPfc;
         // A NIC filters out the groups that nobody has joined.
         let phantoms = port.instruments.phantoms.iter().map(|phantom| phantom.mac);
         let addresses: Vec<_> = phantoms.chain([lldp::DESTINATION, pfc::DESTINATION]).collect();

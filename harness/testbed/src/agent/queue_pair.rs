@@ -53,7 +53,7 @@ impl Shape {
 }
 
 /// Where a QP lives.
-pub struct Home<'a> {
+pub struct QpResources<'a> {
     pub pd: &'a Pd,
     pub cq: &'a Cq,
     pub memory: &'a Mr,
@@ -95,7 +95,13 @@ pub fn owner(completion: &Completion) -> usize {
 
 impl QueuePair {
     /// Creates the QP at place `end` among the plan's ends.
-    pub fn new(home: Home<'_>, port: usize, end: usize, flow: &Flow, side: Side) -> Result<Self, AgentError> {
+    pub fn new(
+        home: QpResources<'_>,
+        port: usize,
+        end: usize,
+        flow: &Flow,
+        side: Side,
+    ) -> Result<Self, AgentError> {
         let shape = Shape::of(flow, side);
         let transport = match flow.transport {
             Transport::Rc => rdma_shim::Transport::Rc,
@@ -132,7 +138,7 @@ impl QueuePair {
         })
     }
 
-    /// Brings it up towards its peer, with its Traffic Class. It does not resend within `duration`.
+    /// Brings it up towards its peer, with its Traffic Class. It does not retransmit within `duration`.
     pub fn connect(
         &mut self,
         port: &Port,

@@ -11,7 +11,7 @@ use rocecheck_core::evidence::Traffic;
 use rocecheck_core::plan::Side;
 use rocecheck_core::sequencer::{Command, Sequencer};
 use rocecheck_core::units::Time;
-use rocecheck_linux::wire::Relief;
+use rocecheck_linux::wire::BackupSender;
 
 use super::holds::Hold;
 use super::ports::Sender;
@@ -42,7 +42,7 @@ pub struct Timeline<'a> {
     pub end: Time,
     pub abort: Option<&'a Abort>,
     /// The holds that have a second sender.
-    pub relieved: &'a [(&'a Hold, Relief)],
+    pub backup_times: &'a [(&'a Hold, BackupSender)],
 }
 
 impl Timeline<'_> {
@@ -105,13 +105,13 @@ impl Instruments {
         now: Time,
         timeline: &Timeline<'_>,
     ) -> Result<(), AgentError> {
-        let holds = || timeline.relieved.iter();
+        let holds = || timeline.backup_times.iter();
         holds()
             .filter(|(hold, _)| hold.is_ended_by(port, frame, now))
-            .for_each(|(_, relief)| relief.dismiss());
+            .for_each(|(_, backup_sender)| backup_sender.dismiss());
         self.send(port, frame)?;
-        for (_, relief) in holds().filter(|(hold, _)| hold.is_kept_by(port, frame, now)) {
-            relief.note(timeline.origin + now.nanos());
+        for (_, backup_sender) in holds().filter(|(hold, _)| hold.is_kept_by(port, frame, now)) {
+            backup_sender.note(timeline.origin + now.nanos());
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use rocecheck_model::QpContext;
 use super::capture::Tap;
 use super::holds::Hold;
 use super::ports::{Interfaces, Sender, injects};
-use super::queue_pair::{Home, QueuePair, Shape};
+use super::queue_pair::{QpResources, QueuePair, Shape};
 use super::timed::{Instruments, Timeline, side_of};
 use super::{AgentError, Devices, Doing, Rig, handshake};
 use crate::protocol::Listeners;
@@ -77,7 +77,7 @@ impl Trial {
                     }
                 };
                 gids.insert(address.ip, gid.clone());
-                let home = Home { pd, cq: &cq, memory: &memory, offset, gid, address };
+                let home = QpResources { pd, cq: &cq, memory: &memory, offset, gid, address };
                 instruments.qps[index] = Some(QueuePair::new(home, place, index, flow, side)?);
                 offset += Shape::of(flow, side).bytes();
             }
@@ -193,9 +193,13 @@ impl Trial {
         self.instruments.cqs.iter_mut().try_for_each(|cq| cq.sync_clock().map(drop))?;
         self.taps.iter_mut().try_for_each(|tap| tap.sniffer.sync_clock())?;
         let core = (!holds.is_empty()).then(SpareCore::set_aside).flatten();
-        let relieved: Vec<_> = holds.iter().map(|hold| (hold, hold.relief(origin))).collect();
-        let timeline =
-            Timeline { origin, end: self.plan.duration, abort: abort.as_deref(), relieved: &relieved };
+        let backup_times: Vec<_> = holds.iter().map(|hold| (hold, hold.backup_sender(origin))).collect();
+        let timeline = Timeline {
+            origin,
+            end: self.plan.duration,
+            abort: abort.as_deref(),
+            backup_times: &backup_times,
+        };
 
         let ended = thread::scope(|scope| {
             let record = |tap: Tap| {
@@ -206,13 +210,14 @@ impl Trial {
                 })
             };
             let recorders: Vec<_> = self.taps.drain(..).map(record).collect();
-            let seconds = relieved.iter().zip(&mut injectors).filter_map(|((hold, relief), injector)| {
-                let core = core.as_ref()?;
-                Some(scope.spawn(move || Ok(relief.stand_by(core, injector, &hold.frame)?)))
-            });
+            let seconds =
+                backup_times.iter().zip(&mut injectors).filter_map(|((hold, backup_sender), injector)| {
+                    let core = core.as_ref()?;
+                    Some(scope.spawn(move || Ok(backup_sender.stand_by(core, injector, &hold.frame)?)))
+                });
             let seconds: Vec<_> = seconds.collect();
             let ran = self.instruments.drive(&mut sequencer, &timeline, rig);
-            relieved.iter().for_each(|(_, relief)| relief.dismiss());
+            backup_times.iter().for_each(|(_, backup_sender)| backup_sender.dismiss());
             let stopped = stop.write(1).doing("stop the captures");
             ran.and(stopped).and(joined(recorders).and_then(|captures| Ok((captures, joined(seconds)?))))
         });

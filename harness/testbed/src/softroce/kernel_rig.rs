@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rocecheck_core::evidence::Counters;
-use rocecheck_core::lab::{Lab, Plug};
+use rocecheck_core::lab::{Lab, LinkEnd};
 use rocecheck_core::metric::Metric;
 use rocecheck_core::units::Time;
 use rocecheck_model::QpContext;
@@ -82,7 +82,7 @@ impl KernelRig {
         let (mut links, mut qdiscs, mut marked_port) = (Vec::new(), Vec::new(), None);
         for cable in &lab.cables {
             match &cable.ends {
-                [Plug::Port(one), Plug::Port(other)] => {
+                [LinkEnd::Port(one), LinkEnd::Port(other)] => {
                     let ends = [one, other].map(|port| far_end(port));
                     for (port, end) in [one, other].into_iter().zip(&ends) {
                         links.push(format!("link add {port} type veth peer name {end}"));
@@ -90,7 +90,7 @@ impl KernelRig {
                     }
                     qdiscs.extend([relay(&ends[0], &ends[1]), relay(&ends[1], &ends[0])].concat());
                 }
-                [Plug::Port(port), Plug::Switch(switch)] => {
+                [LinkEnd::Port(port), LinkEnd::Switch(switch)] => {
                     if links.is_empty() {
                         links.push(format!("link add {switch} up type bridge mcast_snooping 0"));
                     }
@@ -102,7 +102,7 @@ impl KernelRig {
                         marked_port = Some(port.clone());
                     }
                 }
-                [Plug::Switch(_), _] => {
+                [LinkEnd::Switch(_), _] => {
                     return Err(AgentError::Misfit("a cable must start at a port".into()));
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rocecheck_core::lab::{Cable, Device, Instruments, Lab, PauseSource, Plug, Proof, Sight};
+use rocecheck_core::lab::{Cable, CaptureLevel, Device, Instruments, Lab, LinkEnd, PauseSource, Proof};
 use rocecheck_core::metric::Metric;
 use rocecheck_core::profile::{Layer, keys};
 use rocecheck_core::record::{Kind, Provenance};
@@ -40,7 +40,7 @@ pub const SITE: Site = Site {
     single_host: Some("guest"),
     mtu: 1024,
     instruments: Instruments {
-        sight: Sight::Wire,
+        capture_level: CaptureLevel::RoceAndPfc,
         injection_attested: true,
         proof: Proof::NONE,
         pauses: PauseSource::Host,
@@ -69,7 +69,7 @@ const MACHINE: &str = "The machine: a QEMU guest whose clock counts instructions
 pub(super) fn lab(behaviour: &Behaviour, alterations: &Alterations) -> Lab {
     let mut lab = behaviour.lab(&SITE);
     let mut port = |name| SITE.add_port(&mut lab, name, "");
-    let bridge = || Plug::Switch(BRIDGE.into());
+    let bridge = || LinkEnd::Switch(BRIDGE.into());
     // An unshaped veth calls itself 10 Gb/s.
     let cabling = [
         ([port("rxe-1"), port("rxe-tester")], SPEED),

@@ -13,7 +13,7 @@ use std::time::Duration;
 use rocecheck_core::evidence::Evidence;
 use rocecheck_core::lab::{Device, Lab};
 use rocecheck_core::plan::Plan;
-use rocecheck_core::testbed::{Bench, Broken, Testbed};
+use rocecheck_core::testbed::{Bench, Testbed, TestbedError};
 use rocecheck_guest::{Guest, Image};
 use rocecheck_model::TrialSeeds;
 use rocecheck_model::reference::{Alterations, Behaviour, OF_HOSTS};
@@ -39,25 +39,25 @@ pub struct SoftRoce {
     lab: Lab,
     alterations: Alterations,
     seed: u64,
-    patience: Duration,
+    timeout: Duration,
     cancel: CancellationToken,
-    image: Result<Image, Broken>,
+    image: Result<Image, TestbedError>,
 }
 
 impl SoftRoce {
-    /// Describes the lab and starts nothing. A guest that is silent for `patience` counts as hung.
+    /// Describes the lab and starts nothing. A guest that is silent for `timeout` counts as hung.
     pub fn new(
         alterations: &Alterations,
         seed: u64,
-        patience: Duration,
+        timeout: Duration,
         cancel: CancellationToken,
     ) -> Result<Self, String> {
         let lab = lab::lab(&Behaviour::new(SPEED, alterations)?, alterations);
         if let Some(name) = OF_HOSTS.iter().find(|name| alterations.value(name)[0].is_some()) {
             return Err(format!("under SoftRoCE the hosts' {name} is the guest's own; use --testbed model"));
         }
-        let image = Err(Broken("The guest's image has not been prepared.".into()));
-        Ok(Self { lab, alterations: alterations.clone(), seed, patience, cancel, image })
+        let image = Err(TestbedError("The guest's image has not been prepared.".into()));
+        Ok(Self { lab, alterations: alterations.clone(), seed, timeout, cancel, image })
     }
 
     /// Finds QEMU, gets the kernel, and packs `program`, which must call [`run_if_guest`] first of all.
@@ -65,7 +65,11 @@ impl SoftRoce {
     /// If that fails, opening a device gives the reason.
     pub fn prepare(&mut self, program: &Path, progress: &dyn Fn(&str)) {
         self.image = Image::prepare(program, progress, &|| self.cancel.is_cancelled()).map_err(|error| {
-            if self.cancel.is_cancelled() { Broken::interrupted() } else { Broken::sentence(&error) }
+            if self.cancel.is_cancelled() {
+                TestbedError::interrupted()
+            } else {
+                TestbedError::sentence(&error)
+            }
         });
     }
 }
@@ -79,15 +83,15 @@ impl Testbed for SoftRoce {
         &mut self.lab
     }
 
-    fn open(&self, device: &Device) -> Result<Box<dyn Bench + '_>, Broken> {
-        let image = self.image.as_ref().map_err(Broken::clone)?;
+    fn open(&self, device: &Device) -> Result<Box<dyn Bench + '_>, TestbedError> {
+        let image = self.image.as_ref().map_err(TestbedError::clone)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime =
-            runtime.map_err(|error| Broken::sentence(&format!("cannot start the control plane: {error}")))?;
+        let runtime = runtime
+            .map_err(|error| TestbedError::sentence(&format!("cannot start the control plane: {error}")))?;
         let (guest, input, output) =
-            runtime.block_on(async { Guest::boot(image) }).map_err(|e| Broken::sentence(&e))?;
+            runtime.block_on(async { Guest::boot(image) }).map_err(|e| TestbedError::sentence(&e))?;
         let mut bench = GuestBench {
-            link: Link { input, output, patience: self.patience, cancel: self.cancel.clone() },
+            link: Link { input, output, timeout: self.timeout, cancel: self.cancel.clone() },
             guest,
             runtime,
             image,
@@ -114,20 +118,20 @@ struct GuestBench<'a> {
     lab: Lab,
     seeds: TrialSeeds,
     /// Why the guest is gone, once it is.
-    lost: Option<Broken>,
+    lost: Option<TestbedError>,
     used: InstrumentsUsed,
 }
 
 impl GuestBench<'_> {
     /// What to tell the user. Unless the agent itself gave the reason, the guest is ended.
-    fn explain(&mut self, error: LinkError) -> Broken {
+    fn explain(&mut self, error: LinkError) -> TestbedError {
         let (what, advice) = match error {
             LinkError::Refused(problem) => {
-                return Broken(format!("The agent in the guest failed: {problem}."));
+                return TestbedError(format!("The agent in the guest failed: {problem}."));
             }
-            LinkError::Cancelled => return Broken::interrupted(),
+            LinkError::Cancelled => return TestbedError::interrupted(),
             LinkError::Silent => (
-                format!("The guest gave no answer for {} s, and was ended", self.link.patience.as_secs_f64()),
+                format!("The guest gave no answer for {} s, and was ended", self.link.timeout.as_secs_f64()),
                 "On a slow or busy machine raise --guest-timeout; if it still hangs, name another kernel \
                  in ROCECHECK_KERNEL",
             ),
@@ -138,9 +142,10 @@ impl GuestBench<'_> {
             ),
         };
         self.runtime.block_on(self.guest.stop());
-        let last_words = self.guest.last_words().lines().collect::<Vec<_>>().join(" | ");
-        let quote = if last_words.is_empty() { last_words } else { format!(" Its last words: {last_words}") };
-        self.lost.insert(Broken(format!("{what}. {advice}.{quote}"))).clone()
+        let console_tail = self.guest.console_tail().lines().collect::<Vec<_>>().join(" | ");
+        let quote =
+            if console_tail.is_empty() { console_tail } else { format!(" Its console: {console_tail}") };
+        self.lost.insert(TestbedError(format!("{what}. {advice}.{quote}"))).clone()
     }
 }
 
@@ -160,7 +165,7 @@ impl Bench for GuestBench<'_> {
         self.seeds.begin_case();
     }
 
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
         if let Some(lost) = &self.lost {
             return Err(lost.clone());
         }

@@ -12,7 +12,7 @@ use rocecheck_model::{Fabric, QpContext};
 
 use super::network;
 use crate::agent::{AgentError, Doing, Rig};
-use crate::carrier::{Carrier, open_tap, stopped};
+use crate::tap_bridge::{TapBridge, open_tap, stopped};
 
 /// The devices start each trial afresh and run only while it lasts: between trials the guest's
 /// clock leaps by hours.
@@ -20,7 +20,7 @@ pub struct Wire {
     lab: Lab,
     behaviour: Behaviour,
     taps: Arc<Vec<File>>,
-    running: Option<Carrier>,
+    running: Option<TapBridge>,
 }
 
 impl Wire {
@@ -42,7 +42,7 @@ impl Rig for Wire {
         let uncabled = || AgentError::Misfit("a port of the lab has no cable".into());
         let mut fabric = Fabric::new(&self.lab, &self.behaviour, seed).ok_or_else(uncabled)?;
         qps.iter().for_each(|&(port, context)| fabric.connect(port, context));
-        self.running = Some(Carrier::start(fabric, self.taps.clone())?);
+        self.running = Some(TapBridge::start(fabric, self.taps.clone())?);
         Ok(())
     }
 

@@ -4,12 +4,12 @@ use std::alloc::System;
 
 use bare::PORT;
 use rdma_shim::BINDINGS;
+use rocecheck_core::checks::Stop;
+use rocecheck_core::completion_log::EXACT_BYTES;
 use rocecheck_core::evidence::Evidence;
-use rocecheck_core::findings::Stop;
-use rocecheck_core::lab::Sight;
-use rocecheck_core::ledger::EXACT_BYTES;
-use rocecheck_core::plan::{Action, Plan, Tap};
-use rocecheck_core::testbed::{Bench, Broken};
+use rocecheck_core::lab::CaptureLevel;
+use rocecheck_core::plan::{Action, CaptureSpec, Plan};
+use rocecheck_core::testbed::{Bench, TestbedError};
 use rocecheck_core::trials::Trials;
 use rocecheck_core::units::Time;
 use rocecheck_frames::Priority;
@@ -59,21 +59,25 @@ fn a_hundred_times_the_completions_take_no_more_allocations() {
 /// The stand-in shows a sniffer what is sent by raw-packet QP, and the veth pair shows a socket the rest.
 #[needs(namespace)]
 #[rstest]
-#[case::offloaded("", Sight::Wire, "raw-packet QP")]
-#[case::not_wanted("", Sight::Host, "packet socket")]
-#[case::no_sniffer("rules", Sight::Wire, "packet socket")]
-fn a_hold_and_its_capture_take_one_path(#[case] lacks: &str, #[case] sight: Sight, #[case] path: &str) {
+#[case::offloaded("", CaptureLevel::RoceAndPfc, "raw-packet QP")]
+#[case::not_wanted("", CaptureLevel::KernelOnly, "packet socket")]
+#[case::no_sniffer("rules", CaptureLevel::RoceAndPfc, "packet socket")]
+fn a_hold_and_its_capture_take_one_path(
+    #[case] lacks: &str,
+    #[case] capture_level: CaptureLevel,
+    #[case] path: &str,
+) {
     if !veth::entered_with(|again| stand_in::load(again, BINDINGS, lacks).env("STAND_IN_NETDEV", veth::NEAR))
     {
         return;
     }
     let (mut port, mut plan) = (bare::port(veth::NEAR), Plan::new("hold", Time::ms(1000)));
-    port.instruments.sight = sight;
+    port.instruments.capture_level = capture_level;
     port.mac = rocecheck_linux::wire::Interface::find(veth::NEAR).unwrap().mac();
     let pause = |quanta| Pfc::pause(Priority::of_dscp(26), quanta);
     plan.repeat(Time::ms(1), Time::us(200), 100, Action::Pfc { port: PORT.into(), frame: pause(u16::MAX) });
     plan.at(Time::ms(21), Action::Pfc { port: PORT.into(), frame: pause(0) });
-    plan.taps.push(Tap { port: PORT.into(), snap: 64, control_only: false });
+    plan.taps.push(CaptureSpec { port: PORT.into(), snap: 64, control_only: false });
     let evidence = bare::run(&port, &plan, false).unwrap();
 
     assert_eq!([used(&evidence, "Frames sent by"), used(&evidence, "Frames captured by")], [[path]; 2]);
@@ -93,8 +97,8 @@ fn a_hold_and_its_capture_take_one_path(#[case] lacks: &str, #[case] sight: Sigh
 fn a_sniffer_is_spared_a_flood(#[case] count: u32, #[case] path: &str) {
     if veth::entered_with(|again| stand_in::load(again, BINDINGS, "").env("STAND_IN_NETDEV", veth::NEAR)) {
         let (mut port, mut plan) = (bare::port(veth::NEAR), bare::writes(1, count, Time::ms(1)));
-        port.instruments.sight = Sight::Packets;
-        plan.taps.push(Tap { port: PORT.into(), snap: 64, control_only: false });
+        port.instruments.capture_level = CaptureLevel::Roce;
+        plan.taps.push(CaptureSpec { port: PORT.into(), snap: 64, control_only: false });
         assert_eq!(used(&bare::run(&port, &plan, false).unwrap(), "Frames captured by"), [path]);
     }
 }
@@ -110,7 +114,7 @@ fn a_drifting_clock_is_corrected_and_never_early(#[values("ppm=100000", "ppm=-10
     let (port, mut plan) = (bare::port(veth::NEAR), bare::writes(1, 200, Time::ms(1000)));
     (plan.flows[0].load.every, plan.flows[0].load.window) = (Time::ms(1), 1);
     plan.at(Time::ms(100), Action::Pfc { port: PORT.into(), frame: Pfc::default() });
-    plan.taps.push(Tap { port: PORT.into(), snap: 64, control_only: false });
+    plan.taps.push(CaptureSpec { port: PORT.into(), snap: 64, control_only: false });
     let evidence = bare::run(&port, &plan, false).unwrap();
 
     let (posted, sent) = (&evidence.flows[0].posted, evidence.steps[0][0]);
@@ -134,7 +138,7 @@ impl Bench for Replay {
 
     fn begin_case(&mut self) {}
 
-    fn run(&mut self, _: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, _: &Plan) -> Result<Evidence, TestbedError> {
         Ok(self.0.clone())
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use rocecheck_core::text::read_bounded;
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_devices::snapshot::{FORMAT, Node, Snapshot};
 use rocecheck_devices::text;
 
@@ -26,9 +26,11 @@ struct Reading {
 
 /// The readings before and after.
 pub fn load(arguments: &Diagnose) -> Result<[Snapshot; 2], Failure> {
-    let knowledge = rocecheck_lab::knowledge_with(Knowledge::built_in(), arguments.nics.as_deref(), "--nics")
-        .map_err(Failure)?;
-    let (mut before, mut after) = (read(&arguments.before, &knowledge)?, read(&arguments.after, &knowledge)?);
+    let nic_database =
+        rocecheck_lab::nic_database_with(NicDatabase::built_in(), arguments.nics.as_deref(), "--nics")
+            .map_err(Failure)?;
+    let (mut before, mut after) =
+        (read(&arguments.before, &nic_database)?, read(&arguments.after, &nic_database)?);
     if let ([first], [second]) = (&mut before.snapshot.nodes[..], &mut after.snapshot.nodes[..]) {
         name_alike([(first, before.nameless), (second, after.nameless)])?;
     } else if before.nameless != after.nameless {
@@ -48,9 +50,9 @@ fn unreadable(path: &Path, error: impl ToString) -> Failure {
     ))
 }
 
-fn read(path: &Path, knowledge: &Knowledge) -> Result<Reading, Failure> {
+fn read(path: &Path, nic_database: &NicDatabase) -> Result<Reading, Failure> {
     if !path.is_dir() {
-        return read_file(path, knowledge);
+        return read_file(path, nic_database);
     }
     let entries =
         fs::read_dir(path).and_then(|entries| entries.take(FILES + 1).collect::<io::Result<Vec<_>>>());
@@ -66,7 +68,7 @@ fn read(path: &Path, knowledge: &Knowledge) -> Result<Reading, Failure> {
     files.sort();
     let mut nodes = Vec::new();
     for file in files {
-        let Reading { mut snapshot, nameless } = read_file(&file, knowledge)?;
+        let Reading { mut snapshot, nameless } = read_file(&file, nic_database)?;
         if let (true, Some(name)) = (nameless, file.file_name()) {
             snapshot.nodes[0].name = name.to_string_lossy().trim_end_matches(".txt").into();
         }
@@ -85,10 +87,10 @@ fn read(path: &Path, knowledge: &Knowledge) -> Result<Reading, Failure> {
     }
 }
 
-fn read_file(path: &Path, knowledge: &Knowledge) -> Result<Reading, Failure> {
+fn read_file(path: &Path, nic_database: &NicDatabase) -> Result<Reading, Failure> {
     let read = File::open(path).and_then(|file| read_bounded(file, text::MAX_BYTES));
     let bytes = read.map_err(|error| unreadable(path, error))?;
-    let snapshot = text::read_any(&path.display().to_string(), &bytes, knowledge)?;
+    let snapshot = text::read_any(&path.display().to_string(), &bytes, nic_database)?;
     Ok(Reading { snapshot, nameless: !text::is_snapshot(&bytes) })
 }
 

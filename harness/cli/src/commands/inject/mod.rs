@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use rocecheck_core::text::plural;
 use rocecheck_core::units::{Time, Unit};
-use rocecheck_devices::nic::Knowledge;
+use rocecheck_devices::nic::NicDatabase;
 use rocecheck_lab::guard;
 use rocecheck_linux::host::Host;
 use rocecheck_linux::wire::{Held, Interface, LONGEST_STORM, Path, Storm};
@@ -120,7 +120,7 @@ struct Outcome {
     seconds: f64,
     worst_gap: f64,
     /// The frames of a second sender, if there was one.
-    relieved: Option<u64>,
+    backup_times: Option<u64>,
     real_time: bool,
     /// Whether the priorities stayed paused throughout, if the frames were meant to overlap.
     unbroken: Option<bool>,
@@ -136,7 +136,7 @@ impl Outcome {
             frames: held.frames,
             seconds: held.elapsed.as_secs_f64(),
             worst_gap: held.worst_gap.as_secs_f64(),
-            relieved: held.relieved,
+            backup_times: held.backup_times,
             real_time: held.real_time,
             interrupted: held.aborted,
         }
@@ -167,7 +167,7 @@ impl Report<'_> {
         let priority = if sent.real_time { "real-time" } else { "ordinary" };
         lines.push((
             "Senders",
-            match sent.relieved {
+            match sent.backup_times {
                 Some(count) => format!("two, at {priority} priority; the second filled in {}", frames(count)),
                 None => format!("one, at {priority} priority"),
             },
@@ -198,7 +198,7 @@ fn abort_on_signal() -> Result<Arc<AtomicBool>, Failure> {
 /// Sends the frames, and prints how that went.
 pub fn inject(arguments: &Inject, format: Format) -> Result<u8, Failure> {
     let sending = arguments.kind.sending();
-    let link = Host::new(Knowledge::built_in()).interface(&sending.interface).map_err(Failure)?;
+    let link = Host::new(NicDatabase::built_in()).interface(&sending.interface).map_err(Failure)?;
     let interface = Interface::find(&sending.interface)?;
     let Crafted { frame, what, release, pause } = arguments.kind.craft(&link, interface.mac())?;
     let every = sending.every.map_or_else(|| arguments.kind.default_interval(pause, sending.count), Ok)?;
@@ -227,7 +227,7 @@ pub fn inject(arguments: &Inject, format: Format) -> Result<u8, Failure> {
             every,
             length,
             count: sending.count,
-            relieved: overlapping.is_some(),
+            backup_times: overlapping.is_some(),
             release,
         };
         let held = storm.hold(&interface, sending.paths(every), &*abort_on_signal()?)?;

@@ -1,8 +1,8 @@
 //! `run --dry-run`: every change and every storm, and none of them made.
 
 use rocecheck_core::advice::Finding;
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_core::units::Time;
-use rocecheck_core::way::Way;
 use rocecheck_labfile::{Change, LabFile};
 use rocecheck_reports::{Terminal, findings_text, table};
 use rocecheck_suites::may_disable_a_port;
@@ -85,7 +85,7 @@ fn steps(file: &LabFile, risky: bool) -> Vec<Step> {
     let mut add = |on: &str, what: String| steps.push(Step { on: on.into(), what });
     let change = |Change { setup, teardown }: &Change| format!("Run `{setup}`, and at the end `{teardown}`.");
     for host in &file.hosts {
-        if host.program.is_none() && host.way != Way::Command(Vec::new()) {
+        if host.program.is_none() && host.way != RemoteShell::Command(Vec::new()) {
             let folder = host.folder.as_deref().unwrap_or("~/.cache/rocecheck");
             add(
                 &host.name,

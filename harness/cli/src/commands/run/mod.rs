@@ -128,8 +128,12 @@ fn tell(word: &str, finding: &Finding) {
 
 fn conclude(record: &Record, folder: &Path, stopped: Option<&str>) {
     if let Some(why) = stopped {
-        let resume =
-            rocecheck_core::way::shell_line(["rocecheck", "run", "--resume", &folder.to_string_lossy()]);
+        let resume = rocecheck_core::remote_shell::shell_line([
+            "rocecheck",
+            "run",
+            "--resume",
+            &folder.to_string_lossy(),
+        ]);
         output::tell(&printable(&format!(
             "{why}. The cases that had finished are kept; `{resume}` runs the rest."
         )));

@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use rocecheck_core::profile::Source;
 use rocecheck_core::record::{CaseResult, DeviceResult, FORMAT, Identifier, Launch, Run as Record};
-use rocecheck_core::way::shell_line;
+use rocecheck_core::remote_shell::shell_line;
 use rocecheck_reports::PROFILE;
 
 use crate::job::{self, Item, Job};

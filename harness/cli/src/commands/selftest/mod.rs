@@ -8,9 +8,9 @@ mod random;
 use std::env;
 
 use rocecheck_core::case::Case;
-use rocecheck_core::findings::OUT_OF_REACH;
+use rocecheck_core::checks::OUT_OF_REACH;
 use rocecheck_core::record::{CaseResult, Kind, Verdict};
-use rocecheck_core::way::shell_line;
+use rocecheck_core::remote_shell::shell_line;
 use rocecheck_model::faults::Fault;
 use rocecheck_model::reference::{Alterations, devices_of};
 use rocecheck_testbed::CancellationToken;

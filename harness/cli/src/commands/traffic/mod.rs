@@ -8,9 +8,9 @@ use clap::{Args, ValueEnum};
 use rocecheck_core::evidence::Evidence;
 use rocecheck_core::lab::IpVersion;
 use rocecheck_core::plan::{self, Flow, Load, Operation, Plan, Transport};
+use rocecheck_core::remote_shell::RemoteShell;
 use rocecheck_core::testbed::Testbed;
 use rocecheck_core::units::{BitRate, Time};
-use rocecheck_core::way::Way;
 use rocecheck_frames::{Ecn, TrafficClass};
 use rocecheck_lab::{Intent, Rack};
 use rocecheck_labfile::{Cable, End, Host, LabFile, Port};
@@ -94,7 +94,7 @@ impl Traffic {
             let (host, interface) = match name.rsplit_once(':') {
                 Some((host, interface)) => (self.hosts.host(host)?, interface),
                 None => (
-                    Host { sudo: self.hosts.sudo, ..Host::new(HERE, Way::Command(Vec::new())) },
+                    Host { sudo: self.hosts.sudo, ..Host::new(HERE, RemoteShell::Command(Vec::new())) },
                     name.as_str(),
                 ),
             };

@@ -120,7 +120,7 @@ impl Throughput {
 #[cfg(test)]
 mod tests {
     use clap::{Args, Command, FromArgMatches};
-    use rocecheck_core::ledger::Binned;
+    use rocecheck_core::completion_log::Binned;
 
     use super::*;
     use crate::commands::traffic::Traffic as Options;

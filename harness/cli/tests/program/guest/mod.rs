@@ -1,7 +1,7 @@
 //! Tests that boot a SoftRoCE guest.
 
 mod captures;
-mod mishaps;
+mod failures;
 mod verdicts;
 
 use std::sync::LazyLock;

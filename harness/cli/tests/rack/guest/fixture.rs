@@ -139,7 +139,7 @@ impl Rack {
         let mut rack = Self { desk, machines, _turn: turn };
         for (place, host) in ["a", "b"].into_iter().enumerate() {
             wait_until("a guest answers", || {
-                assert!(rack.machines[place].is_running(), "{}", rack.machines[place].last_words());
+                assert!(rack.machines[place].is_running(), "{}", rack.machines[place].console_tail());
                 rack.ssh(host, "true").output().unwrap().status.success()
             });
         }
@@ -177,7 +177,7 @@ impl Rack {
 impl Drop for Rack {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.machines.iter().for_each(|machine| eprintln!("console:\n{}", machine.last_words()));
+            self.machines.iter().for_each(|machine| eprintln!("console:\n{}", machine.console_tail()));
         }
     }
 }

@@ -28,7 +28,7 @@ fn doctor(rack: &Rack) -> Ended {
 }
 
 #[test]
-fn nothing_is_sent_on_our_way_in_or_on_a_port_that_others_use() {
+fn nothing_is_sent_on_the_management_interface_or_on_a_port_that_others_use() {
     let rack = Rack::boot();
     let (a, b) = ("interface = 'ref0'\nlatency = '100ms'", "interface = 'eth1'\nlatency = '100ms'");
     rack.on("b", "rdma link add rxe1 type rxe netdev eth0");

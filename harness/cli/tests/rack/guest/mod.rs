@@ -4,9 +4,9 @@
 //! With `ROCECHECK_IDLE=1` they do not, and they also hold a storm's end to two seconds.
 
 mod by_hand;
+mod failures;
 mod fixture;
 mod guards;
-mod mishaps;
 mod verdicts;
 
 use rocecheck_core::record::{CaseResult, Verdict};

@@ -66,7 +66,7 @@ fn init_doctor_and_run_give_each_device_its_report() {
     assert!(desk.read("healthy/b-eth1/report.html").contains("It is no RoCE hardware"));
     assert!(desk.read("healthy/b-eth1/junit.xml").contains("headers"));
 
-    // The new NIC has another MAC address, and admits to none of its faults.
+    // The new NIC has another MAC address, and reports none of its faults.
     rack.on("a", "start-nic --fault ignores-pfc --set cnp_interval=250ms --set first_cut=0.8");
     desk.rocecheck("run --lab lab.toml --dry-run --format json")
         .expect(&[1])

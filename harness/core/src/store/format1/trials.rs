@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::Stored;
 use super::run::{Kind, Profile, Value};
-use crate::{evidence, lab, ledger, metric, plan, roles, store, trials};
+use crate::{completion_log, evidence, lab, metric, plan, roles, store, trials};
 
 structs! {
     pub struct Trials for store::StoredTrials { setup: Setup, trials: Vec<Trial>, void: Vec<Void> }
 
     struct Trial for trials::Trial { plan: Plan, evidence: Evidence }
 
-    struct Void for trials::Void { reason: String, trial: Trial }
+    struct Void for trials::InvalidTrial { reason: String, trial: Trial }
 
     struct Setup for roles::Setup {
         kind: Kind,
@@ -52,7 +52,7 @@ structs! {
     }
 
     struct Instruments for lab::Instruments {
-        sight: Sight,
+        sight as capture_level: Sight,
         injection_attested: bool,
         #[serde(default = "no_proof")]
         proof: Proof,
@@ -113,7 +113,7 @@ structs! {
         ack_request: bool,
     }
 
-    struct Tap for plan::Tap { port: String, snap: u32, control_only: bool }
+    struct Tap for plan::CaptureSpec { port: String, snap: u32, control_only: bool }
 
     struct Evidence for evidence::Evidence {
         connections: Vec<Connection>,
@@ -143,7 +143,7 @@ structs! {
 
     struct Arrival for evidence::Arrival { at: i64, message: u32, class: Option<u8> }
 
-    struct Binned for ledger::Binned { width: i64, posted: Vec<u32>, completed: Vec<u32>, arrived: Vec<u32> }
+    struct Binned for completion_log::Binned { width: i64, posted: Vec<u32>, completed: Vec<u32>, arrived: Vec<u32> }
 
     struct Capture for evidence::Capture { port: String, drops: u64, frames: [u8; 0] }
 }
@@ -151,7 +151,7 @@ structs! {
 enums! {
     enum IpVersion for lab::IpVersion { Ipv4, Ipv6 }
 
-    enum Sight for lab::Sight { Host, Packets, Wire }
+    enum Sight for lab::CaptureLevel { Host as KernelOnly, Packets as Roce, Wire as RoceAndPfc }
 
     enum PauseSource for lab::PauseSource { Host, Command, Nothing }
 

@@ -18,7 +18,7 @@ const CNP_NANOS: u64 = 1_000_000;
 const FULL_SPEED: f64 = 0.95;
 
 fn unanswered_marks(facts: &Facts<'_>) -> Option<Finding> {
-    facts.oddities.first_mark.filter(|first| first + CNP_NANOS <= facts.end)?;
+    facts.anomalies.first_mark.filter(|first| first + CNP_NANOS <= facts.end)?;
     let (both_ways, notified) = (facts.answered(|_| true), facts.answered(|back| back.counts.cnps > 0));
     let unanswered =
         |flow: &Flow| flow.counts.ce.min(flow.counts.data) >= ENOUGH && both_ways(flow) && !notified(flow);

@@ -98,7 +98,7 @@ fn versions(facts: &Facts<'_>) -> Option<Finding> {
 }
 
 fn one_sided(facts: &Facts<'_>) -> Option<Finding> {
-    if facts.oddities.snapped_lldp > 0 {
+    if facts.anomalies.snapped_lldp > 0 {
         return None;
     }
     let alone = peers(facts).filter(|(a, b)| a.agent.pfc.is_some() && b.agent.pfc.is_none());

@@ -1,4 +1,4 @@
-//! Loss, resends and damage.
+//! Loss, retransmissions and damage.
 
 use rocecheck_core::advice::Finding;
 use rocecheck_core::advice::Severity::{Error, Info, Warning};
@@ -6,8 +6,17 @@ use rocecheck_core::analysis::Flow;
 
 use super::{Facts, Rule};
 
-pub const RULES: &[Rule] =
-    &[loss, bad_icrc, fatal_naks, resends, unexplained_resends, not_ready, uc_gaps, capture_gaps, reordering];
+pub const RULES: &[Rule] = &[
+    loss,
+    bad_icrc,
+    fatal_naks,
+    retransmissions,
+    unexplained_retransmissions,
+    not_ready,
+    uc_gaps,
+    capture_gaps,
+    reordering,
+];
 
 /// The sequence NAKs that no RNR NAK explains.
 fn loss_naks(flow: &Flow) -> u64 {
@@ -55,7 +64,7 @@ fn fatal_naks(facts: &Facts<'_>) -> Option<Finding> {
     ))
 }
 
-/// Resends that no NAK in the capture accounts for.
+/// Retransmissions that no NAK in the capture accounts for.
 fn unasked(facts: &Facts<'_>) -> impl Fn(&Flow) -> u64 {
     let lost = facts.answered(|back| loss_naks(back) > 0);
     let not_ready = facts.answered(|back| back.counts.rnr_naks > 0);
@@ -65,7 +74,7 @@ fn unasked(facts: &Facts<'_>) -> impl Fn(&Flow) -> u64 {
     }
 }
 
-fn resends(facts: &Facts<'_>) -> Option<Finding> {
+fn retransmissions(facts: &Facts<'_>) -> Option<Finding> {
     let (unasked, hidden) = (unasked(facts), facts.answered(|back| back.counts.cut_acks > 0));
     let packets = facts.tally("packet", |flow| if hidden(flow) { 0 } else { unasked(flow) })?;
     Some(Finding::new(
@@ -81,7 +90,7 @@ fn resends(facts: &Facts<'_>) -> Option<Finding> {
     ))
 }
 
-fn unexplained_resends(facts: &Facts<'_>) -> Option<Finding> {
+fn unexplained_retransmissions(facts: &Facts<'_>) -> Option<Finding> {
     let (unasked, hidden) = (unasked(facts), facts.answered(|back| back.counts.cut_acks > 0));
     let packets = facts.tally("packet", |flow| if hidden(flow) { unasked(flow) } else { 0 })?;
     Some(Finding::new(
@@ -100,7 +109,7 @@ fn not_ready(facts: &Facts<'_>) -> Option<Finding> {
         "receiver-not-ready",
         Info,
         format!(
-            "Receivers had no buffer posted and sent {naks}. The resends that follow are not fabric loss."
+            "Receivers had no buffer posted and sent {naks}. The retransmissions that follow are not fabric loss."
         ),
         "If it costs throughput, have the application post receives earlier, or more of them.",
     ))
@@ -131,7 +140,7 @@ fn capture_gaps(facts: &Facts<'_>) -> Option<Finding> {
         "capture-gaps",
         Info,
         format!(
-            "The PSNs skip {packets}, with no NAK and no resend. The capture probably missed them, rather \
+            "The PSNs skip {packets}, with no NAK and no retransmission. The capture probably missed them, rather \
              than the fabric."
         ),
         "For a complete capture, use a shorter snap length, a larger buffer or a faster mirror port.",
@@ -144,7 +153,7 @@ fn reordering(facts: &Facts<'_>) -> Option<Finding> {
         "reordering",
         Info,
         format!(
-            "{packets} came after later ones. Adaptive routing, selective resends and captures from several \
+            "{packets} came after later ones. Adaptive routing, selective retransmissions and captures from several \
              queues all do this."
         ),
         "If sequence NAKs come with it, keep each QP on one path or enable out-of-order reception.",

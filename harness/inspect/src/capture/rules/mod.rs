@@ -26,7 +26,7 @@ const NAMED: usize = 3;
 
 /// What only the rules need to know.
 #[derive(Default)]
-pub struct Oddities {
+pub struct Anomalies {
     /// Frames stamped well before an earlier one.
     pub out_of_order: u64,
     /// PFC frames with a tag or another destination.
@@ -43,7 +43,7 @@ pub struct Oddities {
 pub struct Facts<'a> {
     pub file: &'a File,
     pub totals: &'a Totals,
-    pub oddities: &'a Oddities,
+    pub anomalies: &'a Anomalies,
     pub end: u64,
     pub speed: Option<BitRate>,
     /// The priorities that the user gave DSCPs.

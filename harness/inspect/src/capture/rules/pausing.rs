@@ -112,7 +112,7 @@ fn unmarked(facts: &Facts<'_>) -> Option<Finding> {
 }
 
 fn irregular(facts: &Facts<'_>) -> Option<Finding> {
-    let count = Some(facts.oddities.irregular_pfc).filter(|count| *count > 0)?;
+    let count = Some(facts.anomalies.irregular_pfc).filter(|count| *count > 0)?;
     Some(Finding::new(
         "pfc-irregular",
         Info,

@@ -33,7 +33,7 @@ fn broken_off(facts: &Facts<'_>) -> Option<Finding> {
 }
 
 fn over_limit(facts: &Facts<'_>) -> Option<Finding> {
-    let count = Some(facts.oddities.unfollowed).filter(|count| *count > 0)?;
+    let count = Some(facts.anomalies.unfollowed).filter(|count| *count > 0)?;
     Some(Finding::new(
         "capture-over-limit",
         Warning,
@@ -52,7 +52,7 @@ fn copies(facts: &Facts<'_>) -> Option<Finding> {
         "capture-duplicates",
         Info,
         format!(
-            "The capture holds an immediate copy of {packets}. Copies count in rates, but not as resends."
+            "The capture holds an immediate copy of {packets}. Copies count in rates, but not as retransmissions."
         ),
         "Capture on one interface rather than `any`, or mirror each packet only once.",
     ))
@@ -134,7 +134,7 @@ pub fn blind_spots(facts: &Facts<'_>) -> Vec<String> {
         totals.lldp > 0 && facts.heard.len() == 1,
         "Only one LLDP agent is heard, so its DCBX settings cannot be compared with a peer's.",
     );
-    note(facts.oddities.snapped_lldp > 0, "DCBX is not read from LLDP frames that the snap length cut.");
+    note(facts.anomalies.snapped_lldp > 0, "DCBX is not read from LLDP frames that the snap length cut.");
     note(
         totals.undecoded > 0,
         &format!(
@@ -147,10 +147,10 @@ pub fn blind_spots(facts: &Facts<'_>) -> Vec<String> {
         &format!("The capturing program dropped {}.", plural(facts.file.dropped, "frame")),
     );
     note(
-        facts.oddities.out_of_order > 0,
+        facts.anomalies.out_of_order > 0,
         &format!(
             "Time runs backwards at {}, which spoils rates and pause times. `reordercap` sorts a capture.",
-            plural(facts.oddities.out_of_order, "frame")
+            plural(facts.anomalies.out_of_order, "frame")
         ),
     );
     notes

@@ -31,7 +31,7 @@ const LOSS: Kind = Kind {
     id: "packet-loss",
     severity: Severity::Error,
     meaning: "RoCE packets were lost or overtaken on the way, and each gap makes the sender repeat all that followed.",
-    fix: "Mend the drops or the errors that the other findings name.",
+    fix: "Fix the drops or the errors that the other findings name.",
 };
 
 const LOSS_ELSEWHERE: Kind = Kind {
@@ -46,13 +46,13 @@ const TIMEOUTS: Kind = Kind {
     severity: Severity::Warning,
     meaning: "An acknowledgement did not come in time. That does not prove loss: a long pause, or a peer that has \
               gone, does the same.",
-    fix: "Mend any pauses first. Otherwise read the peer and the switches on the path, for drops and for errors.",
+    fix: "Fix any pauses first. Otherwise read the peer and the switches on the path, for drops and for errors.",
 };
 
 const NOT_READY: Kind = Kind {
     id: "receiver-not-ready",
     severity: Severity::Info,
-    meaning: "The receiving application had posted no buffer. The resends and the gaps that follow are not loss in \
+    meaning: "The receiving application had posted no buffer. The retransmissions and the gaps that follow are not loss in \
               the fabric.",
     fix: "Post receives sooner, or more of them.",
 };

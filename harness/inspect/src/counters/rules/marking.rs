@@ -38,7 +38,7 @@ const NOT_ECT: Kind = Kind {
     id: "senders-not-ect",
     severity: Severity::Warning,
     meaning: "A switch marks only packets whose ECN bits say ECT, and these senders' packets do not.",
-    fix: "Use a class byte whose low bits are 10, such as 106 for DSCP 26: in `cma_roce_tos -t 106`, in \
+    fix: "Use a TOS byte whose low bits are 10, such as 106 for DSCP 26: in `cma_roce_tos -t 106`, in \
           NCCL_IB_TC, or in the application. Enable congestion control on the NIC, which on some sets the bits. \
           `rocecheck analyze` on a mirror's capture shows them.",
 };
@@ -51,7 +51,7 @@ const WITHOUT_MARKS: Kind = Kind {
               senders' packets are Not-ECT. Seen from a sender alone, a receiver that sends no CNPs \
               looks the same.",
     fix: "Take snapshots with the switch and the senders in them, for the thresholds, the queue's depth and the \
-          senders' class bytes, or run `rocecheck lint` on the switch's configuration. `rocecheck analyze` on a \
+          senders' TOS bytes, or run `rocecheck lint` on the switch's configuration. `rocecheck analyze` on a \
           mirror's capture shows the ECN bits.",
 };
 
@@ -147,7 +147,7 @@ fn why_unmarked(
     let unmarkable = deep.or(dropped.map(|dropped| format!("WRED dropped {}", plural(dropped, "packet"))));
     let classes = senders.iter().filter_map(|port| {
         let class = TrafficClass(port.after.qos.class()?);
-        (class.ecn() == Ecn::NotEct).then(|| format!("{port} has the class byte {}", class.0))
+        (class.ecn() == Ecn::NotEct).then(|| format!("{port} has the TOS byte {}", class.0))
     });
 
     let mut causes = Vec::new();
@@ -156,7 +156,7 @@ fn why_unmarked(
     } else if unmarkable.is_none() {
         causes.extend(above_xoff(&curve, xoff).map(|thresholds| (&ABOVE_XOFF, thresholds)));
     }
-    // Some NICs set the ECN bits themselves, so a class byte counts only once the switch's settings are cleared.
+    // Some NICs set the ECN bits themselves, so a TOS byte counts only once the switch's settings are cleared.
     let cleared = on && curve.kmin.zip(xoff).is_some() && causes.is_empty();
     let classes = some_of(classes, ", ");
     let signs = [unmarkable.clone(), classes.clone().filter(|_| cleared || unmarkable.is_some())];

@@ -15,7 +15,7 @@ const DARK: f64 = -30.0;
 pub const ERRORS: Kind = Kind {
     id: "link-errors",
     severity: Severity::Error,
-    meaning: "Frames arrive damaged and are dropped. The resends and the lower rate look like congestion, but no \
+    meaning: "Frames arrive damaged and are dropped. The retransmissions and the lower rate look like congestion, but no \
               PFC or ECN setting helps. Likely are a dirty connector, a bent or bad cable, a failing transceiver, \
               or different FEC at the two ends. A cut-through switch passes such frames on, so the bad link is \
               the first on the path that counts them.",

@@ -20,10 +20,10 @@ const ACKNOWLEDGED: u64 = 1_000;
 const WRONG: Kind = Kind {
     id: "wrong-priority",
     severity: Severity::Warning,
-    meaning: "RoCE that misses its priority gets neither PFC nor ECN. Either the application's class byte is not \
+    meaning: "RoCE that misses its priority gets neither PFC nor ECN. Either the application's TOS byte is not \
               the fabric's (the default is 0), the NIC trusts PCP where the packets have no tag, or the two ends \
               map the DSCP differently.",
-    fix: "Set the class byte, such as 106 for DSCP 26, in `cma_roce_tos`, in NCCL_IB_TC or in the application. \
+    fix: "Set the TOS byte, such as 106 for DSCP 26, in `cma_roce_tos`, in NCCL_IB_TC or in the application. \
           Trust DSCP at both ends, with one mapping. `rocecheck lint` on a snapshot compares them.",
 };
 
@@ -33,7 +33,7 @@ const ONE_WAY: Kind = Kind {
     meaning: "One end of the connections has the right class and the other has not, as with DSCP 26 one way and 0 \
               the other. Acknowledgements and the data of READs then travel without PFC. Only UC and UD, which \
               acknowledge nothing, rightly look like this.",
-    fix: "Set the class byte on the hosts at both ends: each QP has its own.",
+    fix: "Set the TOS byte on the hosts at both ends: each QP has its own.",
 };
 
 /// The counters of one direction.

@@ -64,13 +64,13 @@ pub fn check(fabric: &Fabric<'_>, notes: &mut Notes) {
     for port in &fabric.ports {
         let named = |basis| some_of(with_basis(port, basis).map(|change| &change.source), ", ");
         let restarted = fabric.nodes[port.node].restarted;
-        let oddities = [
+        let anomalies = [
             (&RESET, named(Basis::Reset).filter(|_| !restarted), "fell"),
             (&WRAPPED, named(Basis::Wrapped), "wrapped"),
             (&NOT_IN_BOTH, named(Basis::Vanished), "vanished"),
             (&NOT_IN_BOTH, named(Basis::Appeared), "appeared"),
         ];
-        for (kind, names, verb) in oddities {
+        for (kind, names, verb) in anomalies {
             names.into_iter().for_each(|names| notes.add(kind, 0, format!("on {port}, {names} {verb}")));
         }
         if let Some(priorities) = some_of(lost_pfc(port).iter(), ", ") {

@@ -9,7 +9,7 @@ use crate::lint::report::{Found, priorities};
 const ECT_0: u8 = 0b10;
 const CE: u8 = 0b11;
 
-/// The class byte that would put a host's traffic on a lossless priority.
+/// The TOS byte that would put a host's traffic on a lossless priority.
 fn proper_class(end: End<'_>) -> u8 {
     let lossless = end.lossless_dscps();
     let fits = |dscp: &u8| lossless.is_empty() || lossless.contains(dscp);

@@ -57,7 +57,7 @@ pub type Quantity<'a> = (&'a str, Unit);
 
 /// A judge's notebook. Every check is made, so that one failure does not hide the next.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Findings {
+pub struct Checks {
     /// The numbers.
     pub measurements: Vec<Measurement>,
     /// The pictures.
@@ -71,7 +71,7 @@ pub struct Findings {
     unreached: Vec<String>,
 }
 
-impl Findings {
+impl Checks {
     /// Records a number without judging it.
     pub fn report(&mut self, quantity: Quantity<'_>, found: Interval) {
         self.measurements.push(measurement(quantity, found, Limits { min: None, max: None }));
@@ -179,12 +179,12 @@ mod tests {
 
     use super::*;
 
-    fn checked(values: &[f64]) -> Findings {
-        let mut findings = Findings::default();
+    fn checked(values: &[f64]) -> Checks {
+        let mut checks = Checks::default();
         for &value in values {
-            findings.check(("x", Unit::Count), Interval::new(value, 0.5), Limits::around(10.0, 1.0), "X");
+            checks.check(("x", Unit::Count), Interval::new(value, 0.5), Limits::around(10.0, 1.0), "X");
         }
-        findings
+        checks
     }
 
     #[rstest]

@@ -1,9 +1,9 @@
 //! The places where a reference device can depart from its usual behaviour.
 
 /// One departure. [`crate::faults`] describes each and says whether it is legal, unless it is a
-/// [mistake in the settings](crate::observe::Mistake).
+/// [mistake in the settings](crate::observe::Misconfiguration).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Flaw {
+pub(crate) enum FaultFlag {
     // Any port.
     IgnoresPfc,
     QuantaLoseTopBit,
@@ -94,16 +94,16 @@ pub(crate) enum Flaw {
     WatchdogDropsUncounted,
 }
 
-/// A set of flaws.
+/// A set of fault flags.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Flaws(u128);
+pub(crate) struct FaultFlags(u128);
 
-impl Flaws {
-    pub(crate) fn has(self, flaw: Flaw) -> bool {
-        self.0 >> flaw as u32 & 1 == 1
+impl FaultFlags {
+    pub(crate) fn has(self, fault_flag: FaultFlag) -> bool {
+        self.0 >> fault_flag as u32 & 1 == 1
     }
 
-    pub(crate) fn add(&mut self, flaw: Flaw) {
-        self.0 |= 1 << flaw as u32;
+    pub(crate) fn add(&mut self, fault_flag: FaultFlag) {
+        self.0 |= 1 << fault_flag as u32;
     }
 }

@@ -34,9 +34,9 @@ pub(super) const ACTION: Case = Case {
         let plan = storm_with(setup, setup.class(Ecn::Ect0)?, Timers::of(setup)?.surely_fired())?;
         run(setup, trials, &plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let ([trial], action) = (exactly(trials)?, setup.value(keys::WATCHDOG_ACTION)?);
-        findings.plot(fate_plot(trial, &[(ADDED, "probes")]));
+        checks.plot(fate_plot(trial, &[(ADDED, "probes")]));
         require_fired(setup, trial)?;
         let (sent, lost) = (trial.traffic(ADDED).posted.len(), trial.lost(ADDED));
         let (wrong, did) = if action == "drop" {
@@ -44,7 +44,7 @@ pub(super) const ACTION: Case = Case {
         } else {
             (lost + held(trial, ADDED, RELEASE), "did not pass")
         };
-        findings.forbid(
+        checks.forbid(
             "wrong_fates",
             wrong,
             format!("The action is {action}, yet {wrong} of {sent} probes {did}."),
@@ -74,10 +74,10 @@ pub(super) const RELEASES_UPSTREAM: Case = Case {
         }
         run(setup, trials, &plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let ([trial], priority, timers) =
             (exactly(trials)?, setup.value(keys::PRIORITY)?, Timers::of(setup)?);
-        findings.plot(
+        checks.plot(
             pauses::plot(trial, [&setup.sender], priority)
                 .event(trial.began(RELEASE).seconds(), "storm ends"),
         );
@@ -97,7 +97,7 @@ pub(super) const RELEASES_UPSTREAM: Case = Case {
         // A watchdog that forwards must first drain the queue.
         let limit = timers.surely_fired() + fill::time_for(setup, count);
         let found = Interval::new((last - start(setup)).seconds(), setup.slack().seconds());
-        findings.check(
+        checks.check(
             ("upstream_paused", Unit::Seconds),
             found,
             Limits::at_most(limit.seconds()),
@@ -118,12 +118,12 @@ pub(super) const SPARES_OTHER_QUEUES: Case = Case {
     experiment: |setup, trials| {
         run(setup, trials, &storm_with(setup, setup.lossy_class(Ecn::Ect0)?, Time::ZERO)?).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(fate_plot(trial, &[(QUEUED, "lossless"), (ADDED, "lossy")]));
+        checks.plot(fate_plot(trial, &[(QUEUED, "lossless"), (ADDED, "lossy")]));
         require_fired(setup, trial)?;
         let (sent, lost) = (trial.traffic(ADDED).posted.len(), trial.lost(ADDED));
-        findings.forbid(
+        checks.forbid(
             "lost",
             lost,
             format!("The watchdog dropped {lost} of {sent} probes of another queue."),
@@ -180,9 +180,9 @@ pub(super) const SEVERAL_PORTS: Case = Case {
         };
         trials.run_unless_void(&plan, lapse).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(fate_plot(trial, &[(ADDED, "first port"), (ADDED + 1, "second port")]));
+        checks.plot(fate_plot(trial, &[(ADDED, "first port"), (ADDED + 1, "second port")]));
         [BEFORE, ADDED + 3].into_iter().try_for_each(|flow| storm::require_path(trial, flow))?;
         for (flow, step) in [(QUEUED, 0), (ADDED + 2, 2)] {
             let escaped = trial.arrivals(flow).first().map(|arrival| arrival.at);
@@ -191,14 +191,13 @@ pub(super) const SEVERAL_PORTS: Case = Case {
         let last_holds = [4, 2].map(|back| trial.plan.steps.len() - back);
         let stuck =
             (ADDED..).zip(last_holds).filter(|&(flow, step)| storm::obeyed(trial, flow, step)).count();
-        findings.forbid(
+        checks.forbid(
             "ports_stuck",
             stuck,
             format!("At the end of the storms, {stuck} of 2 ports were still stuck."),
         );
         if setup.lossless_classes()?.len() == 1 {
-            findings
-                .out_of_reach("storms on several queues of a port, as the profile has one lossless queue");
+            checks.out_of_reach("storms on several queues of a port, as the profile has one lossless queue");
         }
         Ok("The watchdog fired on both ports and stayed so.".into())
     },
@@ -230,7 +229,7 @@ pub(super) const COUNTERS_MATCH: Case = Case {
         plan.reads_counters = true;
         run(setup, trials, &plan).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
         let (_, lost) = trial.sent_and_lost()?;
         require(
@@ -242,7 +241,7 @@ pub(super) const COUNTERS_MATCH: Case = Case {
             ("restorations_counted", Metric::WatchdogRestored, 1),
             ("drops_counted", Metric::WatchdogDropped, lost),
         ];
-        counter_plot(setup, trial, findings, &seen)?;
+        counter_plot(setup, trial, checks, &seen)?;
         Ok(format!("The switch counted one storm, one restoration and the {lost} probes lost."))
     },
 };

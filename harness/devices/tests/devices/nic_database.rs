@@ -1,7 +1,7 @@
 //! The families, and a user's file over them.
 
 use rocecheck_core::metric::Metric;
-use rocecheck_devices::nic::{Fix, Knowledge, QpType, Subject, Table};
+use rocecheck_devices::nic::{Fix, NicDatabase, QpType, Subject, Table};
 use rocecheck_devices::text;
 use rstest::rstest;
 
@@ -15,8 +15,8 @@ sends_pfc = true
 lossless_words = { metric = "rx_bytes", unit = "4B", priority = 3 }
 "#;
 
-fn with(text: &str) -> Knowledge {
-    Knowledge::built_in().with_file("nics.toml", text.as_bytes()).unwrap()
+fn with(text: &str) -> NicDatabase {
+    NicDatabase::built_in().with_file("nics.toml", text.as_bytes()).unwrap()
 }
 
 #[rstest]
@@ -33,8 +33,8 @@ fn a_driver_finds_its_family(
     #[case] sends_pfc: Option<bool>,
     #[case] has_uc: bool,
 ) {
-    let knowledge = Knowledge::built_in();
-    let family = knowledge.family(driver);
+    let nic_database = NicDatabase::built_in();
+    let family = nic_database.family(driver);
     assert_eq!((&*family.name, &*family.profile, family.known), (name, profile, name != "generic"));
     assert_eq!((family.offloaded, family.sends_pfc), (offloaded, sends_pfc));
     assert_eq!(
@@ -45,26 +45,26 @@ fn a_driver_finds_its_family(
 
 #[test]
 fn a_new_family_reads_its_counters_in_their_units_and_travels() {
-    let knowledge = with(ACME);
-    let node = text::read("t", b"xoff_in_3: 5\nstopped_3: 2\nlossless_words: 10", &knowledge).unwrap();
+    let nic_database = with(ACME);
+    let node = text::read("t", b"xoff_in_3: 5\nstopped_3: 2\nlossless_words: 10", &nic_database).unwrap();
     let values = [Metric::PfcReceived, Metric::PausedNanos, Metric::RxBytes]
         .map(|metric| node.ports[0].value(metric, Some(3)));
     assert_eq!(values, [5, 1024, 40].map(Some));
     assert_eq!(
-        serde_json::from_str::<Knowledge>(&serde_json::to_string(&knowledge).unwrap()).unwrap(),
-        knowledge
+        serde_json::from_str::<NicDatabase>(&serde_json::to_string(&nic_database).unwrap()).unwrap(),
+        nic_database
     );
 }
 
 #[test]
 fn a_file_changes_only_what_it_names() {
-    let knowledge = with(
+    let nic_database = with(
         "format = 1\nmlx5.sends_pfc = false\nmlx5.ethtool.rx_prio3_pause = 'none'\nmine.drivers = 'irdma'",
     );
-    let mlx5 = knowledge.family("mlx5_core");
+    let mlx5 = nic_database.family("mlx5_core");
     let has = |name| mlx5.reading(Table::Ethtool, name, 1).is_some();
     assert_eq!((mlx5.sends_pfc, has("rx_prio3_pause"), has("rx_prio4_pause")), (Some(false), false, true));
-    assert_eq!(["irdma", "ice"].map(|driver| &*knowledge.family(driver).name), ["mine", "ice"]);
+    assert_eq!(["irdma", "ice"].map(|driver| &*nic_database.family(driver).name), ["mine", "ice"]);
 }
 
 #[rstest]
@@ -74,16 +74,16 @@ fn a_file_changes_only_what_it_names() {
 #[case::utf16(format!("\u{FEFF}{ACME}").encode_utf16().flat_map(u16::to_le_bytes).collect())]
 fn files_as_people_save_them_read_alike(#[case] bytes: Vec<u8>) {
     assert_eq!(
-        Knowledge::built_in().with_file("nics.toml", &bytes).unwrap().families(),
+        NicDatabase::built_in().with_file("nics.toml", &bytes).unwrap().families(),
         with(ACME).families()
     );
 }
 
 #[test]
 fn a_fix_is_the_vendors_command_with_names_as_text() {
-    let knowledge = Knowledge::built_in();
+    let nic_database = NicDatabase::built_in();
     let subject = Subject { interface: "a b;{dscp}", device: "mlx5_0", priority: 3, dscp: 26 };
-    let fix = |driver, fix| knowledge.family(driver).fix(fix, &subject);
+    let fix = |driver, fix| nic_database.family(driver).fix(fix, &subject);
     assert_eq!(fix("ice", Fix::DcbxAgent), "ethtool --set-priv-flags 'a b;{dscp}' fw-lldp-agent off");
     assert_eq!(fix("acme", Fix::Trust), "dcb app replace dev 'a b;{dscp}' dscp-prio 26:3");
     assert!(
@@ -122,7 +122,7 @@ fn a_fix_is_the_vendors_command_with_names_as_text() {
 #[case("drivers = ['x']", "line 2: drivers: write a table, such as [mlx5]")]
 fn a_mistake_gets_its_line_and_its_fix(#[case] text: &str, #[case] expected: &str) {
     let error =
-        Knowledge::built_in().with_file("nics.toml", format!("format = 1\n{text}").as_bytes()).unwrap_err();
+        NicDatabase::built_in().with_file("nics.toml", format!("format = 1\n{text}").as_bytes()).unwrap_err();
     assert!(
         error.to_string().starts_with("nics.toml, line ") && error.to_string().contains(expected),
         "{error}"
@@ -133,5 +133,5 @@ fn a_mistake_gets_its_line_and_its_fix(#[case] text: &str, #[case] expected: &st
 #[case("[mlx5]", "the format is not stated")]
 #[case("format = 2", "reads NIC files of format 1 only")]
 fn the_format_is_checked(#[case] text: &str, #[case] expected: &str) {
-    assert!(Knowledge::built_in().with_file("f", text.as_bytes()).unwrap_err().problem.contains(expected));
+    assert!(NicDatabase::built_in().with_file("f", text.as_bytes()).unwrap_err().problem.contains(expected));
 }

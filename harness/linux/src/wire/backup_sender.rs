@@ -38,7 +38,7 @@ pub struct Sent {
 
 /// What the two senders of one storm share. Times are nanoseconds on `CLOCK_MONOTONIC`.
 #[derive(Debug)]
-pub struct Relief {
+pub struct BackupSender {
     every: u64,
     until: u64,
     /// No earlier than this did the latest frame leave.
@@ -48,7 +48,7 @@ pub struct Relief {
     dismissal: Condvar,
 }
 
-impl Relief {
+impl BackupSender {
     /// For a frame that is due at `from` and then once in `every`. Nothing is sent from `until` on.
     pub fn new(from: u64, every: u64, until: u64) -> Self {
         let latest = from.saturating_sub(every).into();

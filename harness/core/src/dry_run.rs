@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use rocecheck_frames::{Address, Mac};
 
 use crate::case::Case;
+use crate::checks::Stop;
 use crate::evidence::{Arrival, Capture, Connection, Endpoint, Evidence, Traffic};
-use crate::findings::Stop;
 use crate::plan::{Action, Flow, Load, Plan, Step, Transport};
 use crate::record::Skip;
 use crate::roles::Setup;
-use crate::testbed::{Bench, Broken};
+use crate::testbed::{Bench, TestbedError};
 use crate::trials::Trials;
 use crate::units::Time;
 
@@ -54,7 +54,7 @@ impl Plan {
 /// What a case sends to a device that takes any number of datagrams, and does nothing else. A search for what
 /// a queue holds then goes as far as it ever does.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Rehearsal {
+pub struct DryRun {
     /// Its storms, in order.
     pub storms: Vec<Storm>,
     /// The ports that send PFC, each with whether any of it lies outside a storm and its release.
@@ -65,38 +65,38 @@ pub struct Rehearsal {
     pub skip: Option<Skip>,
 }
 
-impl Rehearsal {
+impl DryRun {
     /// Runs the experiment of `case` on hosts that keep perfect time and capture nothing.
     pub fn of(case: &Case, setup: &Setup) -> Self {
-        let mut stage = Stage::new(setup);
-        let mut trials = Trials::limited(&mut stage, setup, Vec::new());
+        let mut bench = DryRunBench::new(setup);
+        let mut trials = Trials::limited(&mut bench, setup, Vec::new());
         // How it ends after a trial does not matter, since no device took part.
         if let (Err(Stop::Skip(skip)), []) = (case.conduct(setup, &mut trials), trials.so_far()) {
-            stage.seen.skip = Some(skip);
+            bench.seen.skip = Some(skip);
         }
-        stage.seen
+        bench.seen
     }
 }
 
-pub(crate) struct Stage<'a> {
+pub(crate) struct DryRunBench<'a> {
     setup: &'a Setup,
-    seen: Rehearsal,
+    seen: DryRun,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> DryRunBench<'a> {
     pub(crate) fn new(setup: &'a Setup) -> Self {
-        Self { setup, seen: Rehearsal::default() }
+        Self { setup, seen: DryRun::default() }
     }
 }
 
-impl Bench for Stage<'_> {
+impl Bench for DryRunBench<'_> {
     fn facts(&self) -> BTreeMap<String, String> {
         BTreeMap::new()
     }
 
     fn begin_case(&mut self) {}
 
-    fn run(&mut self, plan: &Plan) -> Result<Evidence, Broken> {
+    fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
         let setup = self.setup;
         let role =
             |port: &str| setup.senders().find(|role| role.port.name == port).unwrap_or(&setup.receiver);

@@ -46,9 +46,9 @@ pub(super) const STARTS_AT_LINE_RATE: Case = Case {
         let blurred = setup.latency() > bulk::message_time(setup) * (3 * FIRST as u32);
         (1..STARTS[usize::from(blurred)]).try_for_each(|_| trials.run_unless_void(&plan, late).map(drop))
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let first = last(&trials[..trials.len().min(1)])?;
-        findings.background(rate_plot(setup, first));
+        checks.background(rate_plot(setup, first));
         let usual = Interval::exact(bulk::message_bits(setup, first, 0)).over(baseline(setup, first, 0)?);
         let start = |trial: &Trial| Some(usual.over(dip::spacing(setup, trial.arrivals(0).get(..FIRST)?)));
         let mut starts: Vec<Interval> = trials.iter().filter_map(start).collect();
@@ -57,13 +57,13 @@ pub(super) const STARTS_AT_LINE_RATE: Case = Case {
             "The first messages did not all arrive. Check that traffic flows.",
         )?;
         let shares = starts.iter().map(|start| start.value);
-        findings.plot(Plot::of_each(
+        checks.plot(Plot::of_each(
             "The start of each new QP",
             "QP",
             ("Share of the steady rate", Unit::Ratio),
             shares,
         ));
-        findings.draw_limits("limit", Limits::at_least(FAST_START), 1.0);
+        checks.draw_limits("limit", Limits::at_least(FAST_START), 1.0);
         starts.sort_by(|a, b| b.value.total_cmp(&a.value));
         // Where the starts differ much, the host slowed them, and perhaps the fastest by as much again.
         let (fastest, middling) = (starts[0], starts[starts.len() / 2]);
@@ -71,7 +71,7 @@ pub(super) const STARTS_AT_LINE_RATE: Case = Case {
             fastest.low(),
             (fastest.high() + fastest.value - middling.value).min(1.0).max(fastest.high()),
         );
-        findings.check(
+        checks.check(
             ("starting_rate", Unit::Ratio),
             share,
             Limits::at_least(FAST_START),
@@ -94,20 +94,20 @@ pub(super) const OTHER_QPS_UNAFFECTED: Case = Case {
     needs: &[NIC, DCQCN, Need::Word(keys::RATE_SCOPE, &["qp"])],
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| trials.run(&train(setup, 2, false)?).map(drop),
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [trial] = exactly(trials)?;
-        findings.plot(
+        checks.plot(
             bulk::plot(setup, trial, &[(0, "named QP"), (1, "other QP")], 4)
                 .event(trial.began(0).seconds(), "CNPs begin"),
         );
         require_slowed(under_train(setup, trial, 0)?)?;
         let other = under_train(setup, trial, 1)?;
-        findings.draw_limits(
+        checks.draw_limits(
             "limit of the other QP",
             Limits::at_least(SLOWED),
             baseline(setup, trial, 1)?.value,
         );
-        findings.check(
+        checks.check(
             ("other_rate", Unit::Ratio),
             other,
             Limits::at_least(SLOWED),
@@ -129,14 +129,14 @@ pub(super) const UNKNOWN_QP_IGNORED: Case = Case {
     experiment: |setup, trials| {
         [true, false].into_iter().try_for_each(|stray| trials.run(&train(setup, 1, stray)?).map(drop))
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [stray, control] = exactly(trials)?;
-        findings.plot(rate_plot(setup, stray));
+        checks.plot(rate_plot(setup, stray));
         require_slowed(under_train(setup, control, 0)?)?;
         let share = under_train(setup, stray, 0)?;
-        findings.draw_limits("limit", Limits::at_least(SLOWED), baseline(setup, stray, 0)?.value);
+        checks.draw_limits("limit", Limits::at_least(SLOWED), baseline(setup, stray, 0)?.value);
         let what = "The share of the rate left under CNPs for an unknown QP";
-        findings.check(("rate_under_stray_cnps", Unit::Ratio), share, Limits::at_least(SLOWED), what);
+        checks.check(("rate_under_stray_cnps", Unit::Ratio), share, Limits::at_least(SLOWED), what);
         Ok(format!("CNPs for an unknown QP left {:.0}% of the rate.", share.value * 100.0))
     },
 };

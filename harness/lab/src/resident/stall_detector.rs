@@ -17,7 +17,7 @@ use rocecheck_testbed::agent::{self, Abort};
 /// a late host has a judge that allows for the lag, or that forgives a few outliers. So it also bears
 /// stalls a little longer, as long as they are rare.
 #[derive(Clone, Copy, Debug)]
-pub struct Allowance {
+pub struct StallBudget {
     resolution: Time,
     longest: Time,
     /// What is left for the longer ones in all.
@@ -26,7 +26,7 @@ pub struct Allowance {
     lag: Time,
 }
 
-impl Allowance {
+impl StallBudget {
     pub fn new(resolution: Time, plan: &Plan) -> Self {
         let longest = plan.tolerated_lag.unwrap_or_default().min(resolution * 4);
         Self { resolution, longest, left: plan.duration / 200, lag: Time::ZERO }
@@ -42,16 +42,21 @@ impl Allowance {
 }
 
 /// Watches until it is stopped.
-pub struct Sentinel {
+pub struct StallDetector {
     alive: mpsc::Sender<()>,
     thread: JoinHandle<Time>,
 }
 
-impl Sentinel {
+impl StallDetector {
     /// From `origin` on, raises `abort` when more time passes between two of its own steps than is allowed.
-    pub fn start(host: String, origin: u64, mut allowance: Allowance, abort: Arc<Abort>) -> io::Result<Self> {
+    pub fn start(
+        host: String,
+        origin: u64,
+        mut stall_budget: StallBudget,
+        abort: Arc<Abort>,
+    ) -> io::Result<Self> {
         let (alive, dropped) = mpsc::channel();
-        let step = Duration::from_nanos(allowance.resolution.nanos() / 4).min(Duration::from_millis(50));
+        let step = Duration::from_nanos(stall_budget.resolution.nanos() / 4).min(Duration::from_millis(50));
         let thread = thread::Builder::new().spawn(move || {
             // Without the privilege it waits for a core as the plan does.
             let _ = rocecheck_linux::wire::run_in_real_time(agent::PRIORITY + 10);
@@ -59,13 +64,13 @@ impl Sentinel {
             while dropped.recv_timeout(step) == Err(mpsc::RecvTimeoutError::Timeout) {
                 let now = monotonic_ns().max(origin);
                 let gap = Time::ns((now - last).cast_signed());
-                if !allowance.bears(gap) {
+                if !stall_budget.bears(gap) {
                     abort.raise(format!("{host}, whose NIC is software, stood still for up to {gap}"));
                     break;
                 }
                 last = now;
             }
-            allowance.lag
+            stall_budget.lag
         })?;
         Ok(Self { alive, thread })
     }
@@ -96,7 +101,7 @@ mod tests {
         #[case] borne: bool,
     ) {
         let plan = Plan { tolerated_lag: tolerated.map(Time::ms), ..Plan::new("", Time::ms(10_000)) };
-        let mut allowance = Allowance::new(Time::ms(10), &plan);
-        assert_eq!(stalls.iter().all(|&stall| allowance.bears(Time::ms(stall))), borne);
+        let mut stall_budget = StallBudget::new(Time::ms(10), &plan);
+        assert_eq!(stalls.iter().all(|&stall| stall_budget.bears(Time::ms(stall))), borne);
     }
 }

@@ -26,14 +26,14 @@ pub(super) const NOT_ON_SHORT_STORM: Case = Case {
         control(setup, trials)?;
         storm::run_phased(setup, trials, &plan, least.scaled(SHOWN)).map(drop)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let ([long, short], limit) = (exactly(trials)?, Timers::of(setup)?.detection.least);
         let plot = fate_plot(short, &[(QUEUED, "first probes"), (storm::LATE, "last probes")]);
-        findings.plot(plot.event((short.began(0) + limit).seconds(), "earliest detection"));
+        checks.plot(plot.event((short.began(0) + limit).seconds(), "earliest detection"));
         let (answer, storms) = (storm::answer(setup, short)?, short.plan.steps.len() / 2);
         let (Answer::Fired(length) | Answer::Quiet(length, _)) = answer;
         let failure = format!("The watchdog fired in a short storm of {length}.");
-        findings.forbid("false_alarms", matches!(answer, Answer::Fired(_)).into(), failure);
+        checks.forbid("false_alarms", matches!(answer, Answer::Fired(_)).into(), failure);
         if let Answer::Quiet(_, least) = answer {
             let doubt = format!(
                 "The storms show only that the timer is {least} or more. Hosts that start closer together would settle it."
@@ -67,11 +67,11 @@ pub(super) const NOT_ON_SPARSE_PAUSES: Case = Case {
         trials.run_unless_void(&plan, |trial| storm::lapse_of(setup, trial, 1, 1))?;
         control(setup, trials)
     },
-    judge: |setup, trials, findings| {
+    judge: |setup, trials, checks| {
         let [sparse, long] = exactly(trials)?;
-        findings.plot(arrivals_plot(sparse, &[(0, "probes")]));
+        checks.plot(arrivals_plot(sparse, &[(0, "probes")]));
         let (sent, lost) = sparse.sent_and_lost()?;
-        findings.forbid(
+        checks.forbid(
             "lost",
             lost,
             format!("The watchdog fired on sparse pauses: {lost} of {sent} probes were dropped."),
@@ -79,7 +79,7 @@ pub(super) const NOT_ON_SPARSE_PAUSES: Case = Case {
         // The control also shows that the port obeys pauses at all.
         require_fired(setup, long)?;
         let ignored = lost == 0 && !storm::obeyed(sparse, 1, 1);
-        findings.forbid(
+        checks.forbid(
             "pauses_ignored",
             ignored.into(),
             "The watchdog fired on sparse pauses: the port no longer obeyed one.",

@@ -27,20 +27,20 @@ enum Order {
     Stop,
 }
 
-/// Makes the TAP device `netdev`, and gives the end that a [`Carrier`] holds.
+/// Makes the TAP device `netdev`, and gives the end that a [`TapBridge`] holds.
 pub fn open_tap(netdev: &str) -> io::Result<File> {
     let tap = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open("/dev/net/tun")?;
     sys::attach_tap(&tap, netdev).map(|()| tap)
 }
 
 /// The thread that runs a fabric.
-pub struct Carrier {
+pub struct TapBridge {
     orders: mpsc::Sender<Order>,
     bell: Arc<EventFd>,
     thread: JoinHandle<io::Result<()>>,
 }
 
-impl Carrier {
+impl TapBridge {
     /// Starts `fabric`, with one of `ends` as the host of each of its ports. They carry one frame for
     /// each read or write, and never block. Frames that wait in them are dropped.
     pub fn start(fabric: Fabric, ends: Arc<Vec<File>>) -> Result<Self, AgentError> {

@@ -35,9 +35,8 @@ pub struct LaneTally {
     pub watchdog_dropped: u64,
 }
 
-/// One port's counters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct PortCounters {
     /// Those of each priority.
     pub lanes: [LaneTally; 8],
     /// Link-wide PAUSE frames received.
@@ -50,7 +49,6 @@ pub struct Tally {
     pub crc_errors: u64,
     /// CE packets that a NIC received.
     pub ce_received: u64,
-    /// CNPs that it sent.
     pub cnp_sent: u64,
     /// CNPs that it acted on.
     pub cnp_handled: u64,

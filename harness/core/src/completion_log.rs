@@ -61,7 +61,7 @@ impl Traffic {
 
 /// Decides between exact times and bins.
 #[derive(Debug)]
-pub(crate) struct Ledger {
+pub(crate) struct CompletionLog {
     /// What is left of [`EXACT_BYTES`]. Once something has not fitted, nothing is.
     room: usize,
     /// A bin's width is this power of two, in picoseconds, so that finding one takes no division.
@@ -69,7 +69,7 @@ pub(crate) struct Ledger {
     bins: usize,
 }
 
-impl Ledger {
+impl CompletionLog {
     pub(crate) fn new(plan: &Plan) -> Self {
         let (length, wanted) = (plan.duration.0.max(1).unsigned_abs(), BINS / plan.flows.len().max(1));
         let shift = length.div_ceil(wanted.max(FEWEST_BINS) as u64).next_power_of_two().ilog2();
@@ -159,10 +159,10 @@ mod tests {
 
     #[test]
     fn a_row_of_completions_is_kept_whole_or_spread_over_its_bins() {
-        let mut ledger = Ledger { room: 4 * size_of::<Time>(), shift: 4, bins: 4 };
+        let mut completion_log = CompletionLog { room: 4 * size_of::<Time>(), shift: 4, bins: 4 };
         let mut traffic = Traffic::default();
         for row in [&[1, 2, 3][..], &[15, 16, 17], &[40], &[63, 900]] {
-            ledger.completed(&mut traffic, row.iter().map(|&at| Time(at)));
+            completion_log.completed(&mut traffic, row.iter().map(|&at| Time(at)));
         }
         assert_eq!(traffic.completed, [1, 2, 3].map(Time));
         assert_eq!(traffic.binned.unwrap().completed, [1, 2, 1, 2]);

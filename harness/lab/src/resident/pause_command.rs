@@ -10,16 +10,16 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rdma_shim::monotonic_ns;
+use rocecheck_core::dry_run::Storm;
 use rocecheck_core::plan::{Action, Plan, Step};
-use rocecheck_core::rehearsal::Storm;
 use rocecheck_core::units::Time;
-use rocecheck_linux::process::Tethered;
+use rocecheck_linux::process::ChildGuard;
 
 use super::stream::Turn;
 use crate::messages::Equipment;
 use crate::shell;
 
-const LOOK: Duration = Duration::from_millis(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// How long the command gets to stop its source, once it is told to.
 const GRACE: Duration = Duration::from_secs(2);
 /// The exit code that voids the trial, as `rocecheck inject` gives it.
@@ -81,7 +81,7 @@ impl Holds {
         turn: &Turn,
     ) -> Result<Option<Time>, String> {
         let goes_on = || {
-            thread::sleep(LOOK);
+            thread::sleep(POLL_INTERVAL);
             turn.abort.reason().is_none()
         };
         while now() < at {
@@ -97,7 +97,7 @@ impl Holds {
             .env("PRIORITIES", priorities.join(","))
             .env("DURATION", format!("{:.6}", storm.length.seconds()));
         let began = now();
-        let mut child = Tethered::spawn(command, Vec::new()).map_err(unstarted)?;
+        let mut child = ChildGuard::spawn(command, Vec::new()).map_err(unstarted)?;
         while goes_on() {
             let (ended, over) = (child.ended().map_err(unstarted)?, now() - began - storm.length);
             match ended {

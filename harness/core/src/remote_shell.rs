@@ -2,7 +2,7 @@
 
 /// A way to run programs on a host or a switch, with their standard input and output.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum RemoteShell {
     /// The system's `ssh`, with the user's keys, jump hosts and host-key checks.
     Ssh {
         /// `host`, `user@host`, or a name from the user's SSH configuration.
@@ -29,7 +29,7 @@ const SSH_DEFAULTS: [&str; 9] = [
     "ClearAllForwardings=yes",
 ];
 
-impl Way {
+impl RemoteShell {
     /// The words of the local command that runs `program` there.
     pub fn command(&self, program: &[impl AsRef<str>]) -> Vec<String> {
         let program = program.iter().map(AsRef::as_ref);
@@ -66,7 +66,10 @@ mod tests {
 
     #[test]
     fn a_destination_with_a_leading_dash_is_no_option() {
-        let way = Way::Ssh { destination: "-oProxyCommand=x".into(), options: vec!["-p".into(), "2".into()] };
+        let way = RemoteShell::Ssh {
+            destination: "-oProxyCommand=x".into(),
+            options: vec!["-p".into(), "2".into()],
+        };
         let words = way.command(&["echo", "a b"]);
         assert_eq!(words[..3], ["ssh", "-p", "2"]);
         assert_eq!(words[words.len() - 3..], ["--", "-oProxyCommand=x", "echo 'a b'"]);
@@ -74,6 +77,6 @@ mod tests {
 
     #[test]
     fn another_command_gets_the_words_unquoted() {
-        assert_eq!(Way::Command(vec!["srun".into()]).command(&AWKWARD)[1..], AWKWARD);
+        assert_eq!(RemoteShell::Command(vec!["srun".into()]).command(&AWKWARD)[1..], AWKWARD);
     }
 }

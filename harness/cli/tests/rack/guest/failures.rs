@@ -105,7 +105,7 @@ struct Storms {
 
 impl Storms {
     /// Starts a run into `out`, lets `mishap` happen in its storm, and checks what every mishap must leave.
-    fn survive(&self, what: &str, out: &str, mishap: impl FnOnce(Pid), mend: impl FnOnce(&Ended)) {
+    fn survive(&self, what: &str, out: &str, mishap: impl FnOnce(Pid), fix: impl FnOnce(&Ended)) {
         let (Self { rack, before }, desk) = (self, &self.rack.desk);
         let start = pauses(rack);
         let mut command = desk.command(&format!("run --lab lab.toml --out {out} {FINISHED} {STORMING}"));
@@ -118,7 +118,7 @@ impl Storms {
         mishap(Pid::from_raw(controller.id().cast_signed()));
 
         let ended = Ended::from(controller.wait_with_output().unwrap()).expect(&[2, -1]);
-        mend(&ended);
+        fix(&ended);
         wait_until("the hosts are as they were", || state(rack) == *before);
         let went_on = BEAT * (pauses(rack) - at_the_mishap);
         eprintln!("{what}: the storm went on for {went_on:.2?}");
