@@ -18,5 +18,6 @@ mod plots;
 mod released;
 mod run_folder;
 mod shipped;
+mod snapshots;
 mod stored_runs;
 mod support;
