@@ -132,7 +132,7 @@ impl Case {
         self.run_after(setup, bench, &mut SharedCapture::default())
     }
 
-    /// Like [`Self::run`], with what the case before it has `shared_capture`. That is replaced for the next.
+    /// Like [`Self::run`], with the capture of the case before it, which it replaces for the next.
     pub fn run_after(
         &self,
         setup: &Setup,
