@@ -3,6 +3,7 @@
 use rocecheck_core::record::{
     CaseResult, DeviceResult, ErrorKind, SkipKind, Untested, Verdict, Waiver, WaiverState,
 };
+use rocecheck_core::testbed::TestbedError;
 use rocecheck_core::text::plural;
 
 /// The facts that identify a device, in the order in which people give them.
@@ -49,8 +50,7 @@ pub fn is_interrupted(case: &CaseResult) -> bool {
 /// The cases that the run did not get to the end of.
 pub fn interrupted(device: &DeviceResult) -> Option<Group<'_>> {
     let cases: Vec<_> = named(device).filter(|named| is_interrupted(named.case)).collect();
-    let reason = "The run was interrupted. `rocecheck run --resume` with its folder runs what is left.";
-    (!cases.is_empty()).then_some(Group { reason, cases })
+    (!cases.is_empty()).then_some(Group { reason: TestbedError::INTERRUPTED, cases })
 }
 
 /// The other cases that were not skipped, the most urgent first. A known failure comes after the other trouble.

@@ -23,8 +23,7 @@ fn row<const N: usize>(cells: [&str; N]) -> String {
 /// A table of the devices, and one of the cases that need attention.
 pub fn summary(run: &Run) -> String {
     let mut out = format!("## rocecheck on {}\n\n", escaped(&run.testbed));
-    for line in standing::selection(run).map(|line| line + ".").into_iter().chain(standing::judged_again(run))
-    {
+    for line in standing::caveats(run) {
         out += &format!("{}\n\n", escaped(&line));
     }
     out += "| Device | Verdict | Cases | What was tested |\n|---|---|---|---|\n";

@@ -134,3 +134,8 @@ pub fn judged_again(run: &Run) -> Option<String> {
         run.started
     ))
 }
+
+/// The sentences that stand above a summary.
+pub fn caveats(run: &Run) -> impl Iterator<Item = String> {
+    selection(run).map(|line| line + ".").into_iter().chain(judged_again(run))
+}

@@ -1,7 +1,5 @@
 //! What a run will do, decided before anything starts: devices, profiles, cases and skips.
 
-use std::path::Path;
-
 use rocecheck_core::case::Case;
 use rocecheck_core::dry_run::Storm;
 use rocecheck_core::lab::{Device, IpVersion, Lab};
@@ -133,9 +131,4 @@ pub fn check_devices<'a>(known: impl Iterator<Item = &'a str>, names: &[String])
         Some(name) => Err(Failure(format!("there is no device {name:?}; {}", advise(name, known)))),
         None => Ok(()),
     }
-}
-
-/// The built-in profile `name`, or else the file of that name.
-pub fn read_profile(name: &Path) -> Result<Source, Failure> {
-    Ok(Source::load(name, Path::new(""))?)
 }

@@ -167,7 +167,7 @@ impl Run {
 
     /// Reads the profile that `--profile` names.
     pub fn source(&self) -> Result<Option<Source>, ProfileError> {
-        self.profile.as_ref().map(|name| Source::load(name, Path::new(""))).transpose()
+        self.profile.as_deref().map(read_profile).transpose()
     }
 
     /// What the options change in the reference devices.
@@ -180,6 +180,11 @@ impl Run {
             hidden: self.hidden.clone(),
         }
     }
+}
+
+/// The built-in profile `name`, or else the file of that name.
+pub fn read_profile(name: &Path) -> Result<Source, ProfileError> {
+    Source::load(name, Path::new(""))
 }
 
 fn speed(text: &str) -> Result<BitRate, String> {

@@ -12,6 +12,10 @@ use crate::plan::Plan;
 pub struct TestbedError(pub String);
 
 impl TestbedError {
+    /// The reason of every case that a run did not finish.
+    pub const INTERRUPTED: &str =
+        "The run was interrupted. `rocecheck run --resume` with its folder runs what is left.";
+
     /// `error` as a sentence, with a capital and a full stop.
     pub fn sentence(error: &dyn std::fmt::Display) -> Self {
         let mut text = error.to_string();
@@ -23,7 +27,7 @@ impl TestbedError {
 
     /// The user stopped the run.
     pub fn interrupted() -> Self {
-        Self("The run was interrupted. `rocecheck run --resume` with its folder runs what is left.".into())
+        Self(Self::INTERRUPTED.into())
     }
 }
 

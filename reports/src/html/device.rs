@@ -170,7 +170,7 @@ fn banner(run: &Run, device: &DeviceResult) -> Banner {
     let suites = suites
         .filter(|(_, names)| !names.is_empty())
         .map(|(what, names)| Detail::new(what, names.join(", ")));
-    let selection = standing::selection(run).map(|text| Detail::new("A part of the suites", text));
+    let selection = Detail::selection(run);
     let standing = Standing::of(device);
     Banner {
         look: standing.look(),

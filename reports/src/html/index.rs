@@ -196,7 +196,7 @@ fn banner(run: &Run, rows: &[Row<'_>]) -> Banner {
     let words = |standing: Standing, count| format!("{}: {}", standing.headline(), plural(count, "device"));
     let counts =
         tally.into_iter().map(|(standing, count)| (standing.look(), words(standing, count))).collect();
-    let selection = standing::selection(run).map(|text| Detail::new("A part of the suites", text));
+    let selection = Detail::selection(run);
     let details = troubles(rows).into_iter().chain(selection).chain(gaps(run)).collect();
     Banner { look: worst.look(), headline, explanation, counts, details }
 }

@@ -12,10 +12,10 @@ pub use analysis::analysis_page;
 use askama::filters::{Escaper, Html, Safe};
 pub use device::device_page;
 pub use index::index_page;
-use rocecheck_core::record::DeviceResult;
+use rocecheck_core::record::{DeviceResult, Run};
 use rocecheck_core::text::printable;
 
-use crate::standing::Look;
+use crate::standing::{self, Look};
 
 /// The name of a device's page in its folder.
 pub const DEVICE_PAGE: &str = "report.html";
@@ -74,5 +74,9 @@ struct Detail {
 impl Detail {
     fn new(subject: impl Into<String>, text: String) -> Self {
         Self { subject: subject.into(), link: None, text }
+    }
+
+    fn selection(run: &Run) -> Option<Self> {
+        standing::selection(run).map(|text| Self::new("A part of the suites", text))
     }
 }

@@ -16,9 +16,10 @@ const MOST_NAMED: usize = 3;
 /// the counts. Several devices get a total. Every line ends in a newline.
 pub fn summary(run: &Run, terminal: Terminal) -> String {
     let mut parts: Vec<_> = run.devices.iter().map(|device| device_summary(device, terminal)).collect();
-    let notes =
-        standing::selection(run).map(|line| line + ".").into_iter().chain(standing::judged_again(run));
-    parts.splice(..0, notes.map(|note| paragraph(&note, "", &Style::new().yellow(), terminal)));
+    parts.splice(
+        ..0,
+        standing::caveats(run).map(|note| paragraph(&note, "", &Style::new().yellow(), terminal)),
+    );
     if run.devices.len() != 1 {
         let subject = plural(run.devices.len(), "device");
         parts.push(count_line(&format!("Cases on {subject}"), &run.devices, terminal));

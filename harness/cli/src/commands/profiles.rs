@@ -5,13 +5,14 @@ use std::path::Path;
 use rocecheck_core::profile::{BUILT_IN, Layer, Profile};
 use serde_json::json;
 
+use crate::Failure;
+use crate::options::read_profile;
 use crate::output::{self, Format};
-use crate::{Failure, job};
 
 /// Lists the built-in profiles, or the values of one profile.
 pub fn profiles(name: Option<&Path>, format: Format) -> Result<u8, Failure> {
     if let Some(name) = name {
-        let profile = Profile::resolve(&job::read_profile(name)?, &Layer::new())?;
+        let profile = Profile::resolve(&read_profile(name)?, &Layer::new())?;
         let entries = profile.rows().zip(profile.settings.values()).map(|((key, text, origin), setting)| {
             (json!({"id": key, "value": setting.value, "origin": origin}), [key.into(), text, origin.into()])
         });

@@ -19,9 +19,10 @@ use rocecheck_core::testbed::{Bench, TestbedError};
 use rocecheck_core::trials::Trial;
 
 use super::run::outline;
+use crate::Failure;
+use crate::options::read_profile;
 use crate::output::Format;
 use crate::publish::{PublishOptions, Publisher};
-use crate::{Failure, job};
 
 /// The options of `report`.
 #[derive(Clone, Debug, Args)]
@@ -48,7 +49,7 @@ pub fn report(options: &Report, format: Format) -> Result<u8, Failure> {
     if options.profile.is_none() && options.out.is_none() {
         return publisher.render(&mut run, &options.run, format);
     }
-    let source = options.profile.as_deref().map(job::read_profile).transpose()?;
+    let source = options.profile.as_deref().map(read_profile).transpose()?;
     if let Some(source) = &source {
         run.judged_again =
             Some(JudgedAgain { profile: source.name().into(), command: outline::command_line() });
