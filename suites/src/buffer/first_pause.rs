@@ -13,10 +13,26 @@ pub(super) fn captured(setup: &Setup) -> bool {
     setup.senders().all(|sender| sender.port.instruments.captures_pfc())
 }
 
-/// The sender after those that put in `before` adds `count` datagrams, as flow 0.
-fn burst(setup: &Setup, before: &[u32], count: u32) -> Result<Plan> {
+/// Whether `trials` show the pauses in a capture, and not by a search.
+fn are_captured(setup: &Setup, trials: &[Trial]) -> bool {
+    captured(setup) && labelled(trials, LABEL).next().is_none()
+}
+
+/// The sender after those that put in `before` adds `count` datagrams, as flow 0. First of all, each sender puts `second`
+/// datagrams into the queue of the second lossless priority.
+fn burst(setup: &Setup, second: u32, before: &[u32], count: u32) -> Result<Plan> {
     let (class, priority) = (setup.class(Ecn::Ect0)?, setup.value(keys::PRIORITY)?);
-    let (mut plan, mut start) = (Plan::default(), setup.settle());
+    let (mut plan, mut start, mut held) = (Plan::default(), setup.settle(), vec![priority]);
+    if second > 0 {
+        let class = TrafficClass::new(setup.value(keys::SECOND_DSCP)?, Ecn::Ect0);
+        plan.flows.extend(
+            setup
+                .senders()
+                .map(|sender| setup.datagrams(sender, &setup.receiver, class, Load::once(start, second))),
+        );
+        start += fill::time_for(setup, second * plan.flows.len() as u32);
+        held.push(setup.value(keys::SECOND_PRIORITY)?);
+    }
     for (sender, &count) in setup.senders().zip(before.iter().chain([&count])) {
         plan.flows.insert(0, setup.datagrams(sender, &setup.receiver, class, Load::once(start, count)));
         start += fill::time_for(setup, count);
@@ -24,7 +40,7 @@ fn burst(setup: &Setup, before: &[u32], count: u32) -> Result<Plan> {
     let (sender, release) = (setup.role(&plan.flows[0].from.port), start + setup.settle());
     plan.label = format!("{LABEL} {}: {count} datagrams into a paused queue", sender.port.name);
     plan.duration = release * 2 + probe::longest(setup).scaled(1.5);
-    hold::hold(&mut plan, &setup.receiver, &[priority], Time::ZERO, release);
+    hold::hold(&mut plan, &setup.receiver, &held, Time::ZERO, release);
     pauses::watch(&mut plan, sender, priority);
     Ok(plan)
 }
@@ -36,6 +52,14 @@ fn bursts<'a>(trials: &'a [Trial], sender: &'a Role) -> impl Iterator<Item = &'a
 /// Whether the burst of `trial` drew a pause.
 fn drew(setup: &Setup, trial: &Trial, sender: &Role) -> Result<bool> {
     hold::require_held(trial, 0, 1)?;
+    for flow in
+        (1..trial.plan.flows.len()).filter(|&flow| trial.plan.flows[flow].class != trial.plan.flows[0].class)
+    {
+        hold::require_held(trial, flow, 1)?;
+        let doubt =
+            "The second lossless priority took less than its threshold. See buffer::every_class_pauses.";
+        require(fill::taken(setup, trial, flow, 1).is_none(), doubt)?;
+    }
     let paused = pauses::was_stopped(trial, sender, setup.value(keys::PRIORITY)?)?;
     let doubt = format!("{} stood still and counted no pause. Check its counters.", sender.port.name);
     require(paused || trial.lost(0) > 0 || fill::taken(setup, trial, 0, 1).is_none(), doubt)?;
@@ -43,14 +67,15 @@ fn drew(setup: &Setup, trial: &Trial, sender: &Role) -> Result<bool> {
 }
 
 /// Doubles and then bisects the burst of the sender after those that put in `before`. Gives the most that drew no pause.
-pub(super) fn bisect(setup: &Setup, trials: &mut Trials<'_>, before: &[u32]) -> Result<u32> {
+pub(super) fn bisect(setup: &Setup, trials: &mut Trials<'_>, second: u32, before: &[u32]) -> Result<u32> {
     let sender = setup.senders().nth(before.len()).unwrap_or(&setup.sender);
     let mut try_with = |count| {
-        let trial = hold::run(setup, trials, &burst(setup, before, count)?)?;
+        let trial = hold::run(setup, trials, &burst(setup, second, before, count)?)?;
         Ok::<_, EarlyVerdict>((drew(setup, trial, sender)?, trial.lost(0) > 0))
     };
     let first = fill::datagrams_in(setup, 1.1 * setup.value(keys::XOFF)?) + 4;
-    let most = fill::most_in_a_hold(setup, before.len() as u32 + 1).saturating_sub(before.iter().sum());
+    let most = fill::most_in_a_hold(setup, before.len() as u32 + 1)
+        .saturating_sub(before.iter().sum::<u32>() + second * setup.senders().count() as u32);
     let (mut quiet, mut paused) = (0, None);
     for count in fill::doubling(first, most.clamp(first, first.saturating_mul(fill::FURTHEST))) {
         match try_with(count)? {
@@ -72,7 +97,7 @@ pub(super) fn bisect(setup: &Setup, trials: &mut Trials<'_>, before: &[u32]) -> 
 /// Runs the trials for the first sender alone, in whichever way it can.
 pub(super) fn find(setup: &Setup, trials: &mut Trials<'_>) -> Result<()> {
     if !captured(setup) {
-        return bisect(setup, trials, &[]).map(drop);
+        return bisect(setup, trials, 0, &[]).map(drop);
     }
     let first = fill::beyond_xoff(setup)?;
     for count in fill::doubling(
@@ -90,7 +115,7 @@ pub(super) fn find(setup: &Setup, trials: &mut Trials<'_>) -> Result<()> {
 
 /// What `trials` show of `sender`; `None` if it was never paused. With captures, the last of them shows it.
 pub(super) fn read(setup: &Setup, trials: &[Trial], sender: &Role) -> Result<Option<Place>> {
-    if captured(setup) {
+    if are_captured(setup, trials) {
         hold::require_held(last(trials)?, 0, 1)?;
         return fill::admitted(setup, last(trials)?, sender);
     }
@@ -113,7 +138,7 @@ pub(super) fn plot<'a>(
     senders: impl IntoIterator<Item = &'a Role>,
 ) -> Result<Plot> {
     let bytes = |count: u32| f64::from(count) * fill::datagram_room(setup);
-    let mut plot = match captured(setup) {
+    let mut plot = match are_captured(setup, trials) {
         true => {
             Plot::new("Filling a paused queue", ("Time", Unit::Seconds), ("Handed to the NIC", Unit::Bytes))
         }
@@ -122,7 +147,7 @@ pub(super) fn plot<'a>(
     let mut searched = Vec::new();
     for sender in senders {
         searched.extend(answers(setup, trials, sender)?);
-        if captured(setup) {
+        if are_captured(setup, trials) {
             let trial = last(trials)?;
             let sent =
                 trial.packets(sender, true).zip(1..).map(|((at, _), count)| (at.seconds(), bytes(count)));

@@ -56,7 +56,7 @@ pub(super) const HEADROOM_ABSORBS: Case = Case {
         if first_pause::captured(setup) {
             hold::run(setup, trials, &fill::slowly(setup, count)?)?;
         } else {
-            first_pause::bisect(setup, trials, &[])?;
+            first_pause::bisect(setup, trials, 0, &[])?;
             let (class, priority) = (setup.class(Ecn::Ect0)?, setup.value(keys::PRIORITY)?);
             hold::run(setup, trials, &fill::held_queue(setup, class, priority, count, Time::ZERO))?;
         }

@@ -74,12 +74,35 @@ pub(super) const XOFF_THRESHOLD: Case = Case {
     },
 };
 
+/// The datagrams that each sender first puts into the second lossless queue, if the first alone cannot lower a threshold.
+/// They stay below every threshold, so all are known to be in the switch.
+fn in_second_queue(setup: &Setup) -> Result<u32> {
+    let (clear, senders) = (setup.value(keys::XOFF)? - 1.5 * margin(setup)?, setup.senders().count() as u32);
+    let lowers = |count: u32| {
+        let first = f64::from(count * senders) * fill::datagram_room(setup);
+        let before_last =
+            (1..senders).try_fold(first, |used, _| Ok::<_, EarlyVerdict>(used + expected(setup, used)?))?;
+        Ok::<_, EarlyVerdict>(expected(setup, before_last)? < clear)
+    };
+    if lowers(0)? {
+        return Ok(0);
+    }
+    let (pool, alpha) = (setup.value(keys::POOL)?, setup.value(keys::POOL_ALPHA)?);
+    let below_all = clear.min((alpha * pool - 1.5 * margin(setup)?) / (1.0 + alpha * f64::from(senders)));
+    let count = (below_all / fill::datagram_room(setup)) as u32;
+    within_reach(
+        setup.lossless_classes()?.len() > 1 && lowers(count)?,
+        "The senders together fill too little of the pool to lower a threshold. Cable more hosts to the switch.",
+    )?;
+    Ok(count)
+}
+
 pub(super) const DYNAMIC_THRESHOLD: Case = Case {
     id: "buffer::dynamic_threshold",
     requirement: "A port's threshold shrinks as other ports fill the shared buffer: it is alpha times what is free.",
     source: (Level::Configuration, "buffer.pool and buffer.alpha"),
     method: "The senders fill one paused queue in turn. Each one's threshold is compared with what those \
-             before it left free.",
+             before it left free. Where that would leave too much, they first fill the second lossless queue.",
     advice: ADVICE,
     needs: &[
         SWITCH,
@@ -94,18 +117,13 @@ pub(super) const DYNAMIC_THRESHOLD: Case = Case {
     extras: Extras::NONE.revised(2),
     experiment: |setup, trials| {
         let (xoff, senders) = (setup.value(keys::XOFF)?, setup.senders().count() as u32);
-        let before_last =
-            (1..senders).try_fold(0.0, |used, _| Ok::<_, EarlyVerdict>(used + expected(setup, used)?))?;
-        within_reach(
-            expected(setup, before_last)? < xoff - 1.5 * margin(setup)?,
-            "The senders together fill too little of the pool to lower a threshold. Cable more hosts to the switch.",
-        )?;
+        let second = in_second_queue(&finer(setup)?)?;
         Cells::measure(setup, trials)?;
         let setup = &finer(setup)?;
-        if !first_pause::captured(setup) {
+        if second > 0 || !first_pause::captured(setup) {
             let mut before = Vec::new();
             for _ in 0..senders {
-                before.push(first_pause::bisect(setup, trials, &before)?.max(1));
+                before.push(first_pause::bisect(setup, trials, second, &before)?.max(1));
             }
             return Ok(());
         }
@@ -129,7 +147,9 @@ pub(super) const DYNAMIC_THRESHOLD: Case = Case {
         let (cells, setup, trials) = (Cells::read(setup, trials), &finer(setup)?, cell::after(trials));
         let room = cells.datagram_room(setup, checks);
         checks.plot(first_pause::plot(setup, trials, setup.senders())?);
-        let (mut used, mut found) = (Interval::exact(0.0), Vec::new());
+        let second = f64::from(in_second_queue(setup)?) * setup.senders().count() as f64;
+        let (mut used, mut found) =
+            (Interval::between(second * room.low(), second * room.high()), Vec::new());
         for (sender, place) in setup.senders().zip(1..) {
             let held =
                 threshold(room, first_pause::read(setup, trials, sender)?.ok_or_else(pauses::missing)?);
