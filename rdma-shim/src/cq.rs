@@ -68,7 +68,7 @@ impl Drop for Queue {
 /// A completion queue, for any number of QPs.
 ///
 /// To sleep until there is work: [`arm`](Self::arm), [`poll`](Self::poll) until it gives nothing,
-/// wait for the descriptor ([`AsFd`]) to be readable, [`drain_events`](Self::drain_events), and
+/// wait for the descriptor ([`AsFd`]) to be readable, [`take_event`](Self::take_event), and
 /// start over. Completions from before `arm` raise no event, hence the poll in between.
 pub struct Cq {
     queue: Arc<Queue>,
@@ -157,23 +157,31 @@ impl Cq {
 
     /// Asks for one event on the descriptor when the next completion arrives.
     pub fn arm(&self) -> Result<()> {
+        self.notify(false)
+    }
+
+    /// The same for the next that is an error, or a SEND that solicited an event.
+    pub fn arm_for_solicited(&self) -> Result<()> {
+        self.notify(true)
+    }
+
+    fn notify(&self, solicited_only: bool) -> Result<()> {
         // SAFETY: the queue is alive.
-        sys::check(unsafe { sys::ibv_req_notify_cq(self.queue.ptr(), 0) })
+        sys::check(unsafe { sys::ibv_req_notify_cq(self.queue.ptr(), solicited_only.into()) })
             .map_err(|cause| Error::verb("arm the completion queue", cause, &[]))
     }
 
-    /// Consumes the waiting events without blocking, and returns their number.
-    pub fn drain_events(&self) -> Result<usize> {
-        let channel = self.queue.channel.handle.ptr();
-        let (mut cq, mut tag, mut events) = (ptr::null_mut(), ptr::null_mut(), 0);
+    /// Consumes one waiting event without blocking, and says whether there was one.
+    pub fn take_event(&self) -> Result<bool> {
+        let (channel, mut cq, mut tag) = (self.queue.channel.handle.ptr(), ptr::null_mut(), ptr::null_mut());
         // SAFETY: the channel is alive, and the verb only fills the two pointers.
-        while unsafe { sys::ibv_get_cq_event(channel, &mut cq, &mut tag) } == 0 {
+        if unsafe { sys::ibv_get_cq_event(channel, &mut cq, &mut tag) } == 0 {
             // SAFETY: the event is from the channel's only queue, which is alive.
             unsafe { sys::ibv_ack_cq_events(cq, 1) };
-            events += 1;
+            return Ok(true);
         }
         match io::Error::last_os_error() {
-            cause if cause.kind() == io::ErrorKind::WouldBlock => Ok(events),
+            cause if cause.kind() == io::ErrorKind::WouldBlock => Ok(false),
             cause => Err(Error::verb("read a completion event", cause, &[])),
         }
     }

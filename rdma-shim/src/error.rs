@@ -36,6 +36,12 @@ pub(crate) const MEMLOCK: Fix =
 pub(crate) const NET_RAW: Fix = (libc::EPERM, "run as root, or with CAP_NET_RAW");
 
 impl Error {
+    /// Whether the kernel found no route to a peer, or no answer from it.
+    pub fn is_unreachable(&self) -> bool {
+        let Self::Verb { cause, .. } = self else { return false };
+        matches!(cause.raw_os_error(), Some(libc::ETIMEDOUT | libc::EHOSTUNREACH | libc::ENETUNREACH))
+    }
+
     pub(crate) fn verb(action: impl Into<String>, cause: io::Error, fixes: &[Fix]) -> Self {
         let fix = fixes.iter().find(|(errno, _)| cause.raw_os_error() == Some(*errno)).map(|(_, fix)| *fix);
         Self::Verb { action: action.into(), cause, fix }

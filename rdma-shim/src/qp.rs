@@ -50,6 +50,7 @@ pub struct Qp {
     transport: Transport,
     ready: bool,
     has_left_reset: bool,
+    solicits: bool,
     regions: Vec<Mr>,
     addresses: Vec<Ah>,
     _cq: Arc<Queue>,
@@ -98,6 +99,7 @@ impl Qp {
             transport,
             ready: false,
             has_left_reset: false,
+            solicits: false,
             regions: Vec::new(),
             addresses: Vec::new(),
             _cq: Arc::clone(queue),
@@ -293,7 +295,10 @@ impl Qp {
             (1..=LONGEST_BATCH).contains(&count),
             "a batch has 1 to {LONGEST_BATCH} requests, not {count}"
         );
-        let first = operation.request(&mut segment, immediate, wr_id);
+        let mut first = operation.request(&mut segment, immediate, wr_id);
+        if self.solicits {
+            first.send_flags |= sys::ibv_send_flags::IBV_SEND_SOLICITED.0;
+        }
         let mut room = [const { MaybeUninit::uninit() }; LONGEST_BATCH as usize];
         let head = request::chain(&mut room[..count as usize], &first, immediate.unwrap_or(0), signal);
         let mut refused = ptr::null_mut();
@@ -301,6 +306,11 @@ impl Qp {
         // bytes and their address handle alive.
         let code = unsafe { sys::ibv_post_send(self.handle.ptr(), head, &mut refused) };
         posted(code, name)
+    }
+
+    /// Has its SENDs wake a receiver that called [`Cq::arm_for_solicited`].
+    pub fn solicit_events(&mut self) {
+        self.solicits = true;
     }
 
     /// Checks a request's bytes, and keeps them alive for as long as the QP.

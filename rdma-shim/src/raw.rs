@@ -185,7 +185,7 @@ impl RawSniffer {
     /// Hands on the waiting frames, oldest first, but no more than it has room for, so that it returns
     /// under any load. Gives whether more may be waiting, in which case the descriptor does not say so.
     pub fn read(&mut self, mut each: impl FnMut(RawFrame<'_>)) -> Result<bool> {
-        self.cq.drain_events()?;
+        while self.cq.take_event()? {}
         self.cq.arm()?;
         for _ in 0..=self.depth as usize / poller::BATCH {
             let completions = self.cq.poll()?;

@@ -92,6 +92,7 @@ pub fn untested_text(device: &DeviceResult, gap: &Untested) -> String {
     let lacks_evidence =
         |case: &CaseResult| gap.cases.contains(&case.id) && case.skip == Some(SkipKind::NoEvidence);
     let what = match device.cases.iter().any(lacks_evidence) {
+        _ if gap.name == Untested::SOAK => "The soak was cut short.".into(),
         true => format!("{} of {} never ran.", plural(gap.cases.len(), "case"), gap.name),
         false => format!("No case of {} ran.", gap.name),
     };

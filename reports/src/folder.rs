@@ -8,7 +8,7 @@ use rocecheck_core::file;
 use rocecheck_core::record::Run;
 use rocecheck_core::text::{file_name, printable};
 
-use crate::{html, junit, markdown, results_json};
+use crate::{html, junit, markdown, rack, results_json};
 
 /// The name under which a run folder has the user's profile, for the commands that repeat its cases.
 pub const PROFILE: &str = "profile.toml";
@@ -54,7 +54,9 @@ pub(crate) fn render(run: &Run) -> Result<impl Iterator<Item = Rendered>, Report
     let last = iter::once_with(|| {
         [Ok(("summary.md".into(), markdown::summary(run))), rendered("", "index.html", html::index_page(run))]
     });
-    Ok(first.chain(devices).chain(last.flatten()))
+    let rack = rack::has_results(run)
+        .then(|| [rendered("", "rack.csv", rack::csv(run)), rendered("", "rack.html", html::rack_page(run))]);
+    Ok(first.chain(devices).chain(rack.into_iter().flatten()).chain(last.flatten()))
 }
 
 fn rendered(folder: &str, file: &'static str, text: Result<String, impl ToString>) -> Rendered {

@@ -15,7 +15,8 @@ pub fn results_json(run: &Run) -> String {
                 *seconds = if seconds.is_finite() { *seconds } else { 0.0 };
             }
         }
-        for setting in device.profile.settings.values_mut().filter(|setting| !is_finite(&setting.value)) {
+        for setting in device.profile.settings_mut().values_mut().filter(|setting| !is_finite(&setting.value))
+        {
             setting.value = Value::Word(setting.value.to_string());
         }
     }

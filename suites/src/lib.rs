@@ -14,12 +14,15 @@ mod fabric;
 mod kit;
 mod pfc;
 mod qos;
+pub mod rack;
 mod roce;
 mod watchdog;
 
 use rocecheck_core::Case;
 use rocecheck_core::needs::Need;
 use rocecheck_core::profile::keys;
+use rocecheck_core::record::Kind;
+use rocecheck_core::roles::{Role, Setup};
 
 /// Every case, in the order in which they run. Those that may disable a queue come last.
 pub fn cases() -> impl Iterator<Item = &'static Case> {
@@ -55,6 +58,41 @@ pub fn rests_on_senders_queues(case: &Case) -> bool {
         _ => false,
     };
     case.needs.iter().any(has_classes)
+}
+
+/// How much of a switch's buffer a case may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queueing {
+    /// A few packets.
+    Little,
+    /// What PFC lets each sender put into one queue.
+    Lossless,
+    /// The same for two.
+    TwoLossless,
+    /// One lossless queue, and all that a lossy one may hold.
+    Lossy,
+}
+
+pub fn queueing(case: &Case, setup: &Setup) -> Queueing {
+    let is = |starts: &[&str]| starts.iter().any(|start| case.id.starts_with(start));
+    let is_never_congested = setup.has_phantoms(1) && setup.receiver.speed >= setup.sender.speed;
+    if is(&["config::", "dcbx::", "roce::"])
+        || (setup.kind == Kind::Nic && (is(&["qos::"]) || (is(&["cnp::", "dcqcn::"]) && is_never_congested)))
+    {
+        Queueing::Little
+    } else if is(&["ets::", "buffer::lossy_never_pauses", "ecn::other_queues_unmarked"]) {
+        Queueing::Lossy
+    } else if rests_on_senders_queues(case) || is(&["buffer::dynamic_threshold", "watchdog::"]) {
+        Queueing::TwoLossless
+    } else {
+        Queueing::Lossless
+    }
+}
+
+/// The roles that `case` may use. Those of DCBX, which are long, need no further senders.
+pub fn roles_of<'a>(case: &Case, setup: &'a Setup) -> impl Iterator<Item = &'a Role> + use<'a> {
+    let others = if case.id.starts_with("dcbx::") { &[] } else { &setup.others[..] };
+    [&setup.sender, &setup.receiver].into_iter().chain(others)
 }
 
 /// The cases that a NIC must not fail if it is to be a tester in `case` of a switch.

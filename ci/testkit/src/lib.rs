@@ -2,6 +2,8 @@
 
 #[cfg(feature = "agent")]
 pub mod bare;
+pub mod bridge;
+pub mod fabric;
 #[cfg(feature = "agent")]
 pub mod guest;
 #[cfg(feature = "agent")]

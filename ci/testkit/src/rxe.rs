@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::guest;
 
 /// Two rxe devices on a veth pair: `near` has 192.0.2.1 and rxe0, `far` has 192.0.2.2 and rxe1.
-const SET_UP: &str = "
+pub const SET_UP: &str = "
 for conf in all default; do
   echo 0 >/proc/sys/net/ipv4/conf/$conf/rp_filter; echo 1 >/proc/sys/net/ipv4/conf/$conf/accept_local
 done

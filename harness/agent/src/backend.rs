@@ -2,6 +2,8 @@
 
 use rocecheck_core::profile::Layer;
 use rocecheck_core::{BitRate, Counters, Counts, Metric, Port, QpContext, Time};
+use rocecheck_devices::nic::NicDatabase;
+use rocecheck_linux::host::Host;
 use serde::{Deserialize, Serialize};
 
 use crate::AgentError;
@@ -17,6 +19,11 @@ pub struct ReferenceNic {
 
 /// Stands in for their driver. The defaults are those of hardware.
 pub trait PortBackend: Sync {
+    /// Where the ports' state is read.
+    fn host(&self, nic_database: NicDatabase) -> Host {
+        Host::new(nic_database)
+    }
+
     /// `None` unless a reference NIC stands behind `interface`.
     fn describe(&self, _interface: &str) -> Option<ReferenceNic> {
         None

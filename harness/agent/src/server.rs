@@ -105,7 +105,7 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Server<'_> {
     pub fn host(&self) -> &Host {
-        self.host.get_or_init(|| Host::new(NicDatabase::built_in()))
+        self.host.get_or_init(|| self.backend.host(NicDatabase::built_in()))
     }
 
     pub fn claim(&self, interface: &str) -> Option<Arc<Mutex<Claim>>> {
@@ -129,7 +129,7 @@ impl Server<'_> {
             || FindingId::Agent.error("A request came out of order.", "This is a fault in rocecheck.");
         match request {
             Request::SetNicDatabase(Json(known)) => {
-                self.host.set(Host::new(known)).map_err(|_| unexpected())?
+                self.host.set(self.backend.host(known)).map_err(|_| unexpected())?
             }
             Request::Inventory(interfaces) => {
                 return Ok(Response::Inventory(Json(inventory::take(self, interfaces)).into()));

@@ -38,7 +38,7 @@ pub enum Command {
     Run(Box<Run>),
     /// List the cases.
     List {
-        /// Parts of case ids; with none, every case.
+        /// Parts of case ids; with none, every case but those of rack::.
         #[arg(value_name = "FILTER")]
         filters: Vec<String>,
     },

@@ -120,13 +120,16 @@ pub struct TestbedOptions {
     /// How long a guest may be silent before it counts as hung [default: 60s].
     #[arg(long, value_name = "TIME", value_parser = timeout, help_heading = SELF_TEST)]
     pub guest_timeout: Option<Duration>,
-    /// How many devices are tested at once [default: one for each core; in a lab, all that share no cable].
+    /// How many devices are tested at once [default: one for each core; in a lab, all that do not disturb each other].
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
 }
 
 /// The options that a resumed run takes from its folder.
-const FIRST_TIME_ONLY: [&str; 20] = [
+const FIRST_TIME_ONLY: [&str; 23] = [
+    "repeat",
+    "duration",
+    "scenarios",
     "filters",
     "excluded",
     "ip",
@@ -151,7 +154,7 @@ const FIRST_TIME_ONLY: [&str; 20] = [
 
 #[derive(Clone, Debug, Parser)]
 pub struct Run {
-    /// Parts of case ids; with none, every case.
+    /// Parts of case ids; with none, every case but those of rack::.
     #[arg(value_name = "FILTER")]
     pub filters: Vec<String>,
     /// Leave out the cases or variants whose name, such as roce::headers::ipv6, holds this; may be repeated.
@@ -160,6 +163,12 @@ pub struct Run {
     /// Run only the main cases of each suite, and on a sample of a switch's ports.
     #[arg(long)]
     pub quick: bool,
+    /// Run the cases so many times. Each result is the worst of its repeats, and says if they differ.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub repeat: Option<u32>,
+    /// Repeat the cases for this long, such as 30min, 12h or 3d. With --repeat, the first to be reached ends the run.
+    #[arg(long, value_name = "TIME", value_parser = soak)]
+    pub duration: Option<Duration>,
     /// The IP version of every case [default: IPv4 where the device has it, and both for its headers].
     #[arg(long, value_enum, value_name = "VERSION")]
     pub ip: Option<Versions>,
@@ -169,6 +178,9 @@ pub struct Run {
     /// Run on the hosts and switches of this lab file; with --testbed model, on reference devices in its topology.
     #[arg(long, value_name = "FILE", help_heading = LAB)]
     pub lab: Option<PathBuf>,
+    /// Run the tests of this scenario file, and no others but those that a filter names; may be repeated.
+    #[arg(long = "scenario", value_name = "FILE", requires = "lab", help_heading = LAB)]
+    pub scenarios: Vec<PathBuf>,
     /// Print every change to the lab and every storm, and make none.
     #[arg(long, requires = "lab", conflicts_with = "testbed", help_heading = LAB)]
     pub dry_run: bool,
@@ -254,6 +266,10 @@ impl Run {
         Some(options)
     }
 
+    pub fn is_soak(&self) -> bool {
+        self.repeat.is_some() || self.duration.is_some()
+    }
+
     /// The testbed, unless the cases run on a lab's hosts.
     pub fn own_testbed(&self) -> Option<TestbedName> {
         self.testbed.or(self.lab.is_none().then_some(TestbedName::Softroce))
@@ -307,6 +323,14 @@ pub fn read_profile(name: &Path) -> Result<Source, ProfileError> {
 
 fn speed(text: &str) -> Result<BitRate, ValueError> {
     values::rate(text, 10e9..=800e9, "a speed such as 400G; the model runs at 10G to 800G")
+}
+
+fn soak(text: &str) -> Result<Duration, ValueError> {
+    values::time(
+        values::with_unit(text)?,
+        1.0..=90.0 * 86_400.0,
+        "a time from 1s to 90d, such as 30min or 12h",
+    )
 }
 
 fn timeout(text: &str) -> Result<Duration, ValueError> {

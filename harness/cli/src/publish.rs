@@ -93,7 +93,11 @@ impl WaiverFile {
         let name = path.display().to_string();
         let bytes = read_small(path)
             .map_err(|cause| failure!("cannot read the waivers {name}: {cause}; name a TOML file"))?;
-        let known: Vec<&str> = rocecheck_suites::cases().map(|case| case.id).collect();
+        let rack = rocecheck_suites::rack::cases();
+        let known: Vec<&str> = rocecheck_suites::cases()
+            .map(|case| case.id)
+            .chain(rack.iter().map(|case| case.id.as_str()))
+            .collect();
         Ok(Self { waivers: Waivers::parse(&name, &bytes, &known)?, name, bytes })
     }
 }

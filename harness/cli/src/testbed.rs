@@ -1,10 +1,11 @@
 //! The testbed that the options ask for.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use rocecheck_controller::job::Job;
-use rocecheck_controller::{CancellationToken, Controller, Intent, emulated};
+use rocecheck_controller::{CancellationToken, Controller, Intent, emulated, workers};
 use rocecheck_core::needs::Need;
 use rocecheck_core::profile::{Source, Value, keys};
 use rocecheck_core::{BitRate, Case, Device, Finding, Testbed, Topology};
@@ -85,13 +86,13 @@ impl AnyTestbed {
         {
             overrides.quirks.push(faults::TRUSTS_PCP.into());
         }
+        let expected = |port: &rocecheck_labfile::Port| match port.judged.expect.get(keys::LINK_SPEED.name)? {
+            Value::Number(speed) => Some((port.name.clone(), BitRate(*speed as u64))),
+            _ => None,
+        };
+        let speeds = BTreeMap::from_iter(file.ports.iter().filter_map(expected));
         for cable in &mut file.cables {
-            let ends =
-                file.ports.iter().filter(|port| cable.ends.iter().any(|end| end.device() == port.name));
-            let expected = ends.filter_map(|port| match port.judged.expect.get(keys::LINK_SPEED.name)? {
-                Value::Number(speed) => Some(BitRate(*speed as u64)),
-                _ => None,
-            });
+            let expected = cable.ends.iter().filter_map(|end| speeds.get(end.device()).copied());
             cable.speed = target.speed.or(cable.speed).or(expected.min());
         }
         let fastest = file.cables.iter().filter_map(|cable| cable.speed).max().unwrap_or(MODEL_SPEED);
@@ -218,7 +219,7 @@ impl AnyTestbed {
         let lab = self.testbed().lab();
         let (selection, devices) =
             (select::check_filters(options)?, select::select_devices(lab, &options.devices)?);
-        for filter in &options.require {
+        for filter in options.require.iter().filter(|filter| !select::is_for_a_rack(filter)) {
             let is_for = |case: &Case, device: &Device| {
                 !case.needs.iter().any(|need| matches!(need, Need::Is(kind) if *kind != device.kind))
             };
@@ -231,10 +232,8 @@ impl AnyTestbed {
             }
         }
         if let Some(controller) = self.controller() {
-            return devices
-                .into_iter()
-                .map(|device| Ok(Job::in_lab(controller, device, selection.clone())?))
-                .collect();
+            let job = |device: &&Device| Ok(Job::in_lab(controller, device, selection.clone())?);
+            return workers::map(&devices, None, job).into_iter().collect();
         }
         // In a lab file's topology, a device with a fault is also the tester of others.
         for (flag, changed) in self.applied().filter(|_| options.lab.is_none()) {
@@ -250,7 +249,9 @@ impl AnyTestbed {
                 "the fault {name} lies in the transport, which under SoftRoCE is rxe's own; use --testbed model"
             );
         }
-        devices.into_iter().map(|device| Ok(Job::new(lab, device, source, selection.clone())?)).collect()
+        workers::map(&devices, None, |device| Ok(Job::new(lab, device, source, selection.clone())?))
+            .into_iter()
+            .collect()
     }
 }
 

@@ -72,6 +72,11 @@ impl AgentClient {
         self.link.ended.initialized()
     }
 
+    /// What to tell the user, once it is lost.
+    pub(crate) fn loss(&self) -> Option<&Finding> {
+        self.link.ended.get()
+    }
+
     pub(crate) fn open_call(&self) -> Call {
         let id = self.next_call.fetch_add(1, Ordering::Relaxed);
         let (call, inbox) = Call::new(id, self.outbox.clone());

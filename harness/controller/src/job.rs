@@ -8,7 +8,7 @@ use rocecheck_labfile::Consent;
 use rocecheck_suites::may_disable_a_port;
 
 use crate::selection::usual_version;
-use crate::{InputError, Selection};
+use crate::{InputError, Selection, dry_runs};
 
 /// One variant of a case on one device.
 #[derive(Debug)]
@@ -66,7 +66,8 @@ impl Job {
         Ok(Self { testers, ..Self::within(None, lab, device, source, &selection.into())? })
     }
 
-    pub(crate) fn within(
+    /// The same, with only the storms that have `consent`, and without testers to blame.
+    pub fn within(
         consent: Option<Consent>,
         lab: &Topology,
         device: &Device,
@@ -88,6 +89,7 @@ impl Job {
             consent,
             testers: Vec::new(),
         };
+        let lab = &*lab.neighbourhood(device);
         job.items = selection
             .variants(usual_version(lab, device))
             .map(|(case, ip)| job.item(lab, case, ip))
@@ -147,7 +149,7 @@ impl Job {
         ip: IpVersion,
         placement: &Placement,
     ) -> Result<Setup, Skip> {
-        let setup = self.bind(lab, case, ip, placement)?;
+        let setup = self.bind(&lab.neighbourhood(&self.device), case, ip, placement)?;
         self.admit(case, &setup).map(|_| setup)
     }
 
@@ -186,7 +188,7 @@ impl Job {
         {
             return Ok(Vec::new());
         }
-        let dry_run = DryRun::of(case, setup);
+        let dry_run = dry_runs::of(case, setup);
         if let Some(reason) = lacking_pfc(&dry_run, setup) {
             return Err(Skip::lab_lacks(reason));
         }

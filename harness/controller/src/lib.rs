@@ -6,6 +6,7 @@
 mod client;
 mod clock;
 pub mod doctor;
+mod dry_runs;
 pub mod emulated;
 pub mod init;
 pub mod job;
@@ -17,6 +18,7 @@ mod plan_part;
 mod remote_host;
 mod restore;
 pub mod runner;
+pub mod schedule;
 mod selection;
 pub mod switch;
 pub mod trial;
@@ -40,7 +42,7 @@ pub use self::launch::{Connector, Keepalive, Launcher, LinkError, Transport};
 pub use self::observer::{Observation, Observer};
 pub use self::remote_host::use_as_agent;
 pub use self::restore::restore;
-pub use self::selection::Selection;
+pub use self::selection::{Selection, usual_version};
 
 /// Bad input. What cannot be reached or used is a finding instead.
 #[derive(Debug, thiserror::Error)]

@@ -15,6 +15,7 @@ impl PlanPart {
         let mut plan = Plan {
             tolerated_lag: whole.tolerated_lag,
             reads_counters,
+            workload: whole.workload,
             ..Plan::new(&whole.label, whole.duration)
         };
         let (mut flows, mut steps) = (Vec::new(), Vec::new());

@@ -50,7 +50,7 @@ impl Selection {
 }
 
 /// IPv4, unless the ports of `device` have only IPv6.
-pub(crate) fn usual_version(lab: &Topology, device: &Device) -> IpVersion {
+pub fn usual_version(lab: &Topology, device: &Device) -> IpVersion {
     let hosts = device.ports.iter().map(|(name, _)| name);
     let names: Vec<&String> =
         if device.kind == Kind::Nic { device.parts.iter().collect() } else { hosts.collect() };

@@ -110,6 +110,7 @@ impl Case {
             device_seconds: 0.0,
             wall_seconds: 0.0,
             command: String::new(),
+            soak: None,
             waiver: None,
         }
     }

@@ -11,6 +11,8 @@ pub const EXACT_BYTES: usize = 32 << 20;
 /// The bins that the flows of a plan share, and the fewest that one flow gets.
 const BINS: usize = 1 << 18;
 const FEWEST_BINS: usize = 64;
+/// The bins of a flow in a workload that summarises, or up to half as many.
+const SUMMARY_BINS: usize = 512;
 
 /// A flow's messages for which there was no room among the exact times. Bin n counts from n × `width`,
 /// and a series without any message is empty.
@@ -64,9 +66,16 @@ pub(crate) struct CompletionLog {
 }
 
 impl CompletionLog {
-    pub(crate) fn new(plan: &Plan) -> Self {
-        let (length, wanted) = (plan.duration.0.max(1).unsigned_abs(), BINS / plan.flows.len().max(1));
+    /// Readies `flows`, one for each of the plan's.
+    pub(crate) fn new(plan: &Plan, flows: &mut [Traffic]) -> Self {
+        let wanted = if plan.workload.summarises { SUMMARY_BINS } else { BINS / plan.flows.len().max(1) };
+        let length = plan.duration.0.max(1).unsigned_abs();
         let shift = length.div_ceil(wanted.max(FEWEST_BINS) as u64).next_power_of_two().ilog2();
+        for (_, traffic) in
+            plan.flows.iter().zip(flows).filter(|(flow, _)| plan.workload.summarises && flow.load.saturates())
+        {
+            traffic.binned = Some(Binned { width: Time(1 << shift), ..Binned::default() });
+        }
         Self { room: EXACT_BYTES, shift, bins: (length >> shift) as usize + 1 }
     }
 
@@ -74,7 +83,7 @@ impl CompletionLog {
     /// `here` says whether a port is this host's, and no host posts messages closer than `least_gap`.
     pub(crate) fn reserve(plan: &Plan, flows: &mut [Traffic], here: impl Fn(&str) -> bool, least_gap: Time) {
         let share = EXACT_BYTES / size_of::<[Time; 2]>() / plan.flows.len().max(1);
-        for (flow, traffic) in plan.flows.iter().zip(flows) {
+        for (flow, traffic) in plan.flows.iter().zip(flows).filter(|(_, traffic)| traffic.binned.is_none()) {
             let each = (flow.load.every / flow.load.burst.max(1)).max(least_gap).max(Time::ns(1));
             let most = share.min(flow.load.count as usize).min((plan.duration / each) as usize + 1);
             if here(&flow.from.port) {
@@ -98,7 +107,7 @@ impl CompletionLog {
 
     #[inline]
     pub(crate) fn posted(&mut self, traffic: &mut Traffic, at: Time, count: u32) {
-        if self.fits(size_of::<Time>() * count as usize) {
+        if traffic.binned.is_none() && self.fits(size_of::<Time>() * count as usize) {
             traffic.posted.extend(std::iter::repeat_n(at, count as usize));
         } else {
             self.counts(traffic, |binned| &mut binned.posted)[self.bin(at)] += count;
@@ -107,7 +116,7 @@ impl CompletionLog {
 
     #[inline]
     pub(crate) fn completed(&mut self, traffic: &mut Traffic, times: impl ExactSizeIterator<Item = Time>) {
-        if self.fits(size_of::<Time>() * times.len()) {
+        if traffic.binned.is_none() && self.fits(size_of::<Time>() * times.len()) {
             traffic.completed.extend(times);
         } else {
             let counts = self.counts(traffic, |binned| &mut binned.completed);
@@ -117,7 +126,7 @@ impl CompletionLog {
 
     #[inline]
     pub(crate) fn arrived(&mut self, traffic: &mut Traffic, arrival: Arrival) {
-        if self.fits(size_of::<Arrival>()) {
+        if traffic.binned.is_none() && self.fits(size_of::<Arrival>()) {
             traffic.arrivals.push(arrival);
         } else {
             self.counts(traffic, |binned| &mut binned.arrived)[self.bin(arrival.at)] += 1;

@@ -245,6 +245,13 @@ pub struct Device {
     pub counter_age: Time,
 }
 
+impl LinkEnd {
+    pub fn name(&self) -> &String {
+        let (Self::Port(name) | Self::Switch(name)) = self;
+        name
+    }
+}
+
 impl Topology {
     pub fn port(&self, name: &str) -> Option<&Port> {
         self.ports.iter().find(|port| port.name == name)

@@ -22,6 +22,7 @@ mod lab;
 pub mod limit;
 mod metric;
 pub mod needs;
+mod neighbourhood;
 mod network;
 mod phantom;
 mod plan;

@@ -107,7 +107,7 @@ pub(crate) fn skip(case: &Case, setup: &Setup) -> Skip {
         let helps = |&(_, factor): &(&str, f64)| {
             let mut other = setup.clone();
             let changed = Value::Number((value * factor).clamp(least, most));
-            other.profile.settings.entry(name.clone()).and_modify(|setting| setting.value = changed);
+            other.profile.settings_mut().entry(name.clone()).and_modify(|setting| setting.value = changed);
             reach(&other).is_some_and(|reach| reach < now.min(1.0) * 0.9)
         };
         let way = [("lower", 0.1), ("raise", 10.0), ("lower", 1e-4), ("raise", 1e4)].into_iter().find(helps);

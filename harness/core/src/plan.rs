@@ -39,8 +39,8 @@ pub enum PlanError {
 pub struct Plan {
     /// What the trial is for, in a few words.
     pub label: String,
-    /// When everything stops. No QP is asked to retransmit on a timeout before this. Intel's do all the same, so a
-    /// case that counts losses uses UD or UC.
+    /// When everything stops. Unless the workload says so, no QP is asked to retransmit on a timeout before this. Intel's do
+    /// all the same, so a case that counts losses uses UD or UC.
     pub duration: Time,
     /// The trial is invalid if a host falls further behind its timeline than this.
     pub tolerated_lag: Option<Time>,
@@ -53,6 +53,25 @@ pub struct Plan {
     pub reads_counters: bool,
     /// The testers whose counters are read too. They are given time to show the whole trial.
     pub counter_specs: Vec<CounterSpec>,
+    pub workload: Workload,
+}
+
+/// How traffic differs from a conformance case's, where it behaves as an application's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workload {
+    /// QPs retransmit after it.
+    pub ack_timeout: Option<Time>,
+    /// Whether a link that is down, or a peer that cannot be found, costs only its own flows.
+    pub tolerates_dead_links: bool,
+    /// Whether the messages of saturating flows are only counted, in a few bins.
+    pub summarises: bool,
+    /// Whether flows 2n and 2n + 1 take turns: each SEND that arrives on one draws one on the other. The first begins.
+    pub ping_pong: bool,
+}
+
+/// A plan's hash seeds the model, and none of this needs other random numbers.
+impl Hash for Workload {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 impl Plan {
@@ -284,6 +303,10 @@ impl Load {
     /// As many messages as `window` allows.
     pub fn saturating(start: Time, stop: Time, window: u32) -> Self {
         Self { stop, window, ..Self::once(start, u32::MAX) }
+    }
+
+    pub fn saturates(&self) -> bool {
+        self.every == Time::ZERO && self.count == u32::MAX
     }
 
     pub fn paced(start: Time, stop: Time, every: Time, window: u32) -> Self {

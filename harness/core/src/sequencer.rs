@@ -47,6 +47,8 @@ struct FlowState {
     blocked: bool,
     posted: u32,
     completed: u32,
+    /// In a ping-pong, how many it may have posted.
+    turns: Option<u32>,
     phantom: Phantom,
 }
 
@@ -80,17 +82,20 @@ impl<'a> Sequencer<'a> {
             let port = place(plan.port_of(&step.action)?).filter(|_| step.count > 0)?;
             Some((step.due(0), Source::Step { step: index, port }))
         });
+        let mut traffic = vec![Traffic::default(); plan.flows.len()];
         Self {
             plan,
             due: flows.chain(steps).map(Reverse).collect(),
             flows: plan
                 .flows
                 .iter()
-                .map(|flow| {
+                .enumerate()
+                .map(|(index, flow)| {
                     let depth = place(&flow.from.port).map_or(0, |port| ports[port].instruments.queue_depth);
                     FlowState {
                         window: flow.load.window.min(depth),
                         burst_due: flow.load.start,
+                        turns: plan.workload.ping_pong.then_some(index.is_multiple_of(2).into()),
                         ..FlowState::default()
                     }
                 })
@@ -99,11 +104,11 @@ impl<'a> Sequencer<'a> {
             last_step: None,
             paused: vec![0; ports.len()],
             batch: 1,
-            completion_log: CompletionLog::new(plan),
+            completion_log: CompletionLog::new(plan, &mut traffic),
             ports,
             evidence: Evidence {
                 connections: connections.to_vec(),
-                flows: vec![Traffic::default(); plan.flows.len()],
+                flows: traffic,
                 steps: vec![Vec::new(); plan.steps.len()],
                 ..Evidence::default()
             },
@@ -192,6 +197,12 @@ impl<'a> Sequencer<'a> {
         let traffic = &mut self.evidence.flows[flow];
         self.completion_log.arrived(traffic, arrival);
         traffic.damaged.extend((!intact).then_some(arrival.message));
+        if let Some(FlowState { turns: Some(turns), blocked, .. }) = self.flows.get_mut(flow ^ 1) {
+            *turns = turns.saturating_add(1);
+            if std::mem::take(blocked) {
+                self.due.push(Reverse((arrival.at, Source::Flow(flow ^ 1))));
+            }
+        }
     }
 
     /// A completion of `flow` came back in error. The flow posts no more.
@@ -226,6 +237,11 @@ impl<'a> Sequencer<'a> {
         }
         let message = state.posted;
         let room = state.window.saturating_sub(message.saturating_sub(state.completed));
+        let room = state.turns.map_or(room, |turns| room.min(turns - message));
+        if room == 0 && state.turns.is_some() {
+            state.blocked = true;
+            return None;
+        }
         let refills = load.every == Time::ZERO && message >= state.window;
         let count = if refills { room.min(self.batch).min(load.count - message).max(1) } else { 1 };
         self.completion_log.posted(traffic, now, count);

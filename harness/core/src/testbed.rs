@@ -28,6 +28,17 @@ impl TestbedError {
     }
 }
 
+/// One end of a cable between two switches.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UplinkEnd {
+    pub switch: String,
+    /// The switch's own name for the port.
+    pub port: Option<String>,
+    /// The packets that it has counted, if they can be read.
+    pub sent: Option<u64>,
+    pub received: Option<u64>,
+}
+
 pub trait Testbed: Sync {
     fn lab(&self) -> &Topology;
 
@@ -36,6 +47,11 @@ pub trait Testbed: Sync {
 
     /// Takes hold of the part of the lab round `device`. Benches of different devices are independent.
     fn open(&self, device: &Device) -> Result<Box<dyn DutSession + '_>, TestbedError>;
+
+    /// The ports whose hosts have stopped answering, each with what to tell the user.
+    fn lost_ports(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
 }
 
 /// One device and its testers, ready for plans. Dropping it lets go of everything.
@@ -52,6 +68,11 @@ pub trait DutSession {
     /// The [`crate::health::growth`] on the ports that the case has used.
     fn health(&mut self) -> Counters {
         Counters::new()
+    }
+
+    /// The cables between switches, with counts that include all trials so far.
+    fn uplinks(&mut self) -> Vec<[UplinkEnd; 2]> {
+        Vec::new()
     }
 
     /// Runs the lab's commands that bring a disabled switch port back, for the cables of `ports`.

@@ -132,7 +132,7 @@ fn entry(fields: &Fields<'_>, line: usize, known: &[&str]) -> Result<Entry, Prob
         let advice = suggest(name, suites).unwrap_or_else(|| "`rocecheck list` shows them all".into());
         return Err((fields.at("untested"), format!("there is no suite {name:?}; {advice}")));
     }
-    if let Some(id) = cases.iter().find(|id| !known.contains(&id.as_str())) {
+    if let Some(id) = cases.iter().find(|id| !known.contains(&id.as_str()) && !id.starts_with("scenario::")) {
         let whole = known.iter().find(|whole| whole.contains(id.as_str()));
         let advice = suggest(id, known.iter().copied())
             .or_else(|| whole.map(|whole| format!("write whole ids, such as `{whole}`")))

@@ -1,8 +1,10 @@
 //! What is cabled to what.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Cable, End, LabFile, Port};
+use rocecheck_core::UplinkEnd;
+
+use crate::{Cable, End, LabFile};
 
 impl End {
     pub fn device(&self) -> &str {
@@ -21,11 +23,25 @@ impl LabFile {
 
     /// The hosts' ports on `switch`, each with the switch's name for the port that faces it.
     pub fn faced_by(&self, switch: &str) -> Vec<(String, String)> {
-        let faced = |port: &Port| match self.cable_of(&port.name)? {
-            (_, End::Switch(name, Some(own))) if name == switch => Some((port.name.clone(), own.clone())),
+        let ends =
+            self.cables.iter().flat_map(|Cable { ends: [one, other], .. }| [(one, other), (other, one)]);
+        let faced = BTreeMap::from_iter(ends.filter_map(|ends| match ends {
+            (End::Port(port), End::Switch(name, Some(own))) if name == switch => Some((port, own)),
             _ => None,
+        }));
+        self.ports
+            .iter()
+            .filter_map(|port| Some((port.name.clone(), (*faced.get(&port.name)?).clone())))
+            .collect()
+    }
+
+    /// The cables between switches, with nothing counted.
+    pub fn uplinks(&self) -> Vec<[UplinkEnd; 2]> {
+        let end = |end: &End| match end.clone() {
+            End::Switch(switch, port) => Some(UplinkEnd { switch, port, sent: None, received: None }),
+            End::Port(_) => None,
         };
-        self.ports.iter().filter_map(faced).collect()
+        self.cables.iter().filter_map(|cable| Some([end(&cable.ends[0])?, end(&cable.ends[1])?])).collect()
     }
 
     pub fn switch_of(&self, port: &str) -> Option<&String> {
@@ -45,14 +61,16 @@ impl LabFile {
         let names =
             self.ports.iter().map(|port| &port.name).chain(self.switches.iter().map(|switch| &switch.name));
         let mut components: Vec<Vec<&str>> = names.map(|name| vec![name.as_str()]).collect();
+        let mut places: BTreeMap<&str, usize> = components.iter().map(|names| names[0]).zip(0..).collect();
         for pair in self.cables.iter().map(|cable| cable.ends.each_ref().map(End::device)).chain(pairs) {
-            let [one, other] =
-                pair.map(|name| components.iter().position(|component| component.contains(&name)));
+            let [one, other] = pair.map(|name| places.get(name).copied());
             if let Some((one, other)) = one.zip(other).filter(|(one, other)| one != other) {
-                let joined = components.remove(one.max(other));
+                let joined = std::mem::take(&mut components[one.max(other)]);
+                places.extend(joined.iter().map(|&name| (name, one.min(other))));
                 components[one.min(other)].extend(joined);
             }
         }
+        components.retain(|names| !names.is_empty());
         components
     }
 

@@ -5,16 +5,18 @@ use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 use rand::{Rng, SeedableRng};
 
-use rocecheck_core::{Counters, LinkEnd, Metric, QpContext, Time, Topology};
+use rocecheck_core::{BitRate, Counters, LinkEnd, Metric, QpContext, Time, Topology};
 use rocecheck_frames::Mac;
 
 use crate::fault_flag::FaultFlag;
 use crate::frame::Frame;
+use crate::medium::Lossy;
 use crate::nic::Nic;
 use crate::observe::Medium;
 use crate::port::{Link, Port};
 use crate::port_counters::PortCounters;
 use crate::reference::Behaviour;
+use crate::settings::CableSettings;
 use crate::switch::Switch;
 use crate::{Random, forwarding};
 
@@ -158,8 +160,31 @@ impl Fabric {
             sent: VecDeque::new(),
             released: VecDeque::new(),
         };
+        fabric.spoil_cables(&mut random);
         (0..link_ends.len()).for_each(|end| fabric.serve(Time::ZERO, end));
         Some(fabric)
+    }
+
+    /// Gives the cables the faults that the devices at their ends have for them.
+    fn spoil_cables(&mut self, random: &mut Random) {
+        let mut faults = Vec::from_iter(self.nics.iter().map(|(nic, end)| (*end, nic.port.settings().cable)));
+        for (switch, ends) in &self.switches {
+            let uplink = ends
+                .iter()
+                .zip(&switch.ports)
+                .find(|&(end, _)| matches!(self.ends[end ^ 1].owner, Owner::Switch(..)));
+            let dead = uplink.filter(|(_, port)| port.settings().has(FaultFlag::DeadUplink));
+            faults
+                .extend(dead.map(|(&end, port)| (end, CableSettings { loss: 1.0, ..port.settings().cable })));
+        }
+        for (end, cable) in faults.into_iter().flat_map(|(end, cable)| [(end, cable), (end ^ 1, cable)]) {
+            let link = &mut self.port(self.ends[end].owner).link;
+            link.speed = BitRate((link.speed.0 as f64 * cable.speed) as u64);
+            self.ends[end].delay += cable.delay;
+            if cable.loss > 0.0 {
+                self.ends[end].fibre = Some(Box::new(Lossy(cable, Random::from_rng(random))));
+            }
+        }
     }
 
     /// Takes over the watchdogs that were still fired when the trial on `earlier` ended, after `length`.
@@ -188,6 +213,10 @@ impl Fabric {
     pub(crate) fn transmit_rewritten(&mut self, now: Time, port: usize, frame: Frame) {
         self.nics[port].0.transmit(now, frame);
         self.serve(now, self.nics[port].1);
+    }
+
+    pub(crate) fn count_timeout(&mut self, port: usize) {
+        self.nics[port].0.port.counts.timeouts += 1;
     }
 
     pub fn stall(&mut self, now: Time, port: usize, length: Time) {
@@ -269,6 +298,9 @@ impl Fabric {
             (Metric::ControlReceived, counts.control_received),
             (Metric::TxPackets, queue.tx_packets),
             (Metric::CnpHandled, counts.cnp_handled + counts.cnp_ignored),
+            (Metric::SequenceNaks, counts.naks_received),
+            (Metric::Timeouts, counts.timeouts),
+            (Metric::CrcErrors, counts.crc_errors),
         ])
     }
 

@@ -67,6 +67,9 @@ pub(crate) enum FaultFlag {
     CnpSlowsAllQps,
     ObeysStrayCnp,
     // The switch.
+    DeadUplink,
+    NarrowPcie,
+    DropsUnderLoad,
     ClearsCe,
     RemarksPcp,
     MalformedPfc,

@@ -10,6 +10,7 @@ pub mod faults;
 mod forwarding;
 mod frame;
 mod host;
+mod medium;
 mod nic;
 pub mod observe;
 mod port;

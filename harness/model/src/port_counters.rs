@@ -41,6 +41,7 @@ pub struct PortCounters {
     pub cnp_ignored: u64,
     pub naks_sent: u64,
     pub naks_received: u64,
+    pub timeouts: u64,
     /// Times that it stopped pausing although it was still stalled.
     pub storms_prevented: u64,
 }

@@ -84,6 +84,18 @@ pub(crate) struct WatchdogSettings {
     pub drops: bool,
 }
 
+/// What is wrong with a NIC's cable.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct CableSettings {
+    /// The share of its speed at which it really runs.
+    pub speed: f64,
+    /// The share of the frames that it loses, each way.
+    pub loss: f64,
+    /// Whether those arrive with a wrong CRC.
+    pub corrupts: bool,
+    pub delay: Time,
+}
+
 /// Everything about one reference device. A NIC and a switch each read their own part.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Settings {
@@ -101,6 +113,7 @@ pub(crate) struct Settings {
     pub speaks_dcbx: bool,
     /// The share of the link's rate that the host can supply.
     pub host_share: f64,
+    pub cable: CableSettings,
     /// The largest RoCE payload, and the longest that a host takes to get a frame out.
     pub mtu: u32,
     pub latency: Time,
@@ -143,6 +156,7 @@ impl Settings {
             weights: (70.0, 30.0),
             speaks_dcbx: true,
             host_share: 1.0,
+            cable: CableSettings { speed: 1.0, loss: 0.0, corrupts: false, delay: Time::ZERO },
             mtu: 4096,
             latency: Time::us(3),
             stall_timeout: detection,

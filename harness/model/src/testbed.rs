@@ -1,12 +1,13 @@
 //! The `model` testbed: the reference devices and simulated hosts, in virtual time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use rand::{Rng, SeedableRng};
 use rocecheck_core::{
     CaptureLevel, Connection, CounterSpec, Counters, Device, DutSession, End, Endpoint, Evidence,
     Instruments, LinkEnd, PauseSource, Plan, Proof, Testbed, TestbedError, Time, Topology, Transport,
-    TrialSeeds,
+    TrialSeeds, UplinkEnd,
 };
 use rocecheck_devices::nic::Family;
 use rocecheck_frames::Qpn;
@@ -65,11 +66,19 @@ pub struct ModelTestbed {
     seed: u64,
     /// Whether the NICs silently drop the PFC frames that their hosts build.
     drops_host_pfc: bool,
+    /// Those of a lab file.
+    uplinks: Vec<[UplinkEnd; 2]>,
 }
 
 impl ModelTestbed {
     pub fn new(behaviour: Behaviour, seed: u64) -> Self {
-        Self { lab: behaviour.lab(&host_model(&behaviour)), behaviour, seed, drops_host_pfc: false }
+        Self {
+            lab: behaviour.lab(&host_model(&behaviour)),
+            behaviour,
+            seed,
+            drops_host_pfc: false,
+            uplinks: Vec::new(),
+        }
     }
 
     /// The topology of `file`, built from reference devices. A cable without a speed gets that of `behaviour`.
@@ -77,7 +86,7 @@ impl ModelTestbed {
         let host_model = host_model(&behaviour);
         let mut lab = behaviour.lab_of(file, &host_model)?;
         behaviour.add_devices(file, &host_model, &mut lab)?;
-        Ok(Self { lab, behaviour, seed, drops_host_pfc: false })
+        Ok(Self { lab, behaviour, seed, drops_host_pfc: false, uplinks: file.uplinks() })
     }
 
     pub fn behaviour(&self) -> &Behaviour {
@@ -87,17 +96,20 @@ impl ModelTestbed {
     /// Gives the hosts NICs of `families` in turn, with the instruments that a lab would get from each.
     pub fn equip(&mut self, families: &[&Family]) {
         let hosts: BTreeSet<String> = self.lab.ports.iter().map(|port| port.host.clone()).collect();
-        for (host, family) in hosts.iter().zip(families.iter().cycle()) {
-            for port in self.lab.ports.iter_mut().filter(|port| port.host == *host) {
-                let (offered, own) = (family.instruments(family.offers, true), &mut port.instruments);
-                let (phantoms, latency) =
-                    (std::mem::take(&mut own.phantoms), own.latency.max(offered.latency));
-                *own = Instruments { phantoms, latency, ..offered };
-                family.limit(port);
-                for device in self.lab.devices.iter_mut().filter(|device| device.parts.contains(&port.name)) {
-                    device.counters.retain(|&metric| port.instruments.counts(metric));
-                    device.counter_age = port.instruments.counter_age;
-                }
+        let (families, mut instruments) =
+            (BTreeMap::from_iter(hosts.iter().zip(families.iter().cycle())), BTreeMap::new());
+        for port in &mut self.lab.ports {
+            let Some(family) = families.get(&port.host) else { return };
+            let (offered, own) = (family.instruments(family.offers, true), &mut port.instruments);
+            let (phantoms, latency) = (std::mem::take(&mut own.phantoms), own.latency.max(offered.latency));
+            *own = Instruments { phantoms, latency, ..offered };
+            family.limit(port);
+            instruments.insert(&port.name, &port.instruments);
+        }
+        for device in &mut self.lab.devices {
+            for own in device.parts.iter().filter_map(|name| instruments.get(name)) {
+                device.counters.retain(|&metric| own.counts(metric));
+                device.counter_age = own.counter_age;
             }
         }
     }
@@ -115,12 +127,7 @@ impl ModelTestbed {
         media: Vec<(usize, Box<dyn Medium>)>,
         times: [Time; 2],
     ) -> Result<[Vec<Observed>; 2], TestbedError> {
-        let mut session = ModelSession {
-            testbed: self,
-            lab: self.lab.clone(),
-            seeds: TrialSeeds::new(self.seed),
-            last: None,
-        };
+        let mut session = ModelSession::new(self, self.lab.clone());
         let observed = session.play(plan, |mut trial, _| {
             media.into_iter().try_for_each(|(end, medium)| trial.fabric.dim(end, medium))?;
             Some(times.map(|time| {
@@ -145,19 +152,85 @@ impl Testbed for ModelTestbed {
         let mut lab = self.lab.around(device);
         // Its testers may have faults of their own.
         lab.devices.extend(self.lab.devices.iter().filter(|other| other.name != device.name).cloned());
-        Ok(Box::new(ModelSession { testbed: self, lab, seeds: TrialSeeds::new(self.seed), last: None }))
+        Ok(Box::new(ModelSession::new(self, lab)))
     }
 }
 
 struct ModelSession<'a> {
     testbed: &'a ModelTestbed,
-    lab: Topology,
+    whole: Rc<Topology>,
+    /// The part of it that is simulated, and the switch if that is all.
+    lab: Rc<Topology>,
+    switch: Option<String>,
+    uplinks: Vec<[UplinkEnd; 2]>,
     seeds: TrialSeeds,
     /// The devices as the case's previous trial left them, and its length.
     last: Option<(Fabric, Time)>,
 }
 
-impl ModelSession<'_> {
+impl<'a> ModelSession<'a> {
+    fn new(testbed: &'a ModelTestbed, lab: Topology) -> Self {
+        let (whole, mut uplinks) = (Rc::new(lab), testbed.uplinks.clone());
+        uplinks.retain(|[one, _]| whole.neighbours(&LinkEnd::Switch(one.switch.clone())).next().is_some());
+        // A switch without an adapter shows no counters.
+        let zero = (!testbed.behaviour.black_box).then_some(0);
+        uplinks.iter_mut().flatten().for_each(|end| (end.sent, end.received) = (zero, zero));
+        Self {
+            testbed,
+            lab: whole.clone(),
+            whole,
+            switch: None,
+            uplinks,
+            seeds: TrialSeeds::new(testbed.seed),
+            last: None,
+        }
+    }
+
+    /// In a large lab, a plan that stays on one switch has only that simulated.
+    fn narrow_to(&mut self, plan: &Plan) {
+        let watched = plan
+            .capture_specs
+            .iter()
+            .map(|spec| &spec.port)
+            .chain(plan.counter_specs.iter().map(|spec| &spec.port));
+        let mut switches = BTreeSet::from_iter(plan.ports().chain(watched.map(String::as_str)))
+            .into_iter()
+            .map(|port| self.whole.switch_of(port));
+        let switch =
+            switches.next().flatten().filter(|&first| switches.all(|other| other == Some(first))).cloned();
+        if switch != self.switch {
+            self.lab = switch.as_ref().map_or(self.whole.clone(), |switch| {
+                let mut part = self.whole.on_switch(switch);
+                let is_here = |name: &String| name == switch || part.port(name).is_some();
+                let devices = self
+                    .whole
+                    .devices
+                    .iter()
+                    .enumerate()
+                    .filter(|(place, device)| *place == 0 || device.parts.iter().any(is_here));
+                part.devices = devices.map(|(_, device)| device.clone()).collect();
+                part.into()
+            });
+            (self.switch, self.last) = (switch, None);
+        }
+    }
+
+    fn count_uplinks(&mut self, fabric: &Fabric, now: Time) {
+        let between_switches = self
+            .lab
+            .cables
+            .iter()
+            .enumerate()
+            .filter(|(_, cable)| cable.ends.iter().all(|end| matches!(end, LinkEnd::Switch(_))));
+        let ends = between_switches.flat_map(|(cable, _)| [2 * cable, 2 * cable + 1]);
+        for (own, end) in self.uplinks.iter_mut().flatten().zip(ends) {
+            let queues = fabric.look_at(now, end).1.queues;
+            own.sent = own.sent.map(|sum| sum + queues.iter().map(|queue| queue.tx_packets).sum::<u64>());
+            own.received =
+                own.received.map(|sum| sum + queues.iter().map(|queue| queue.rx_packets).sum::<u64>());
+        }
+    }
+
     /// Sets `plan` up on devices that are fresh but for their fired watchdogs, and hands it to `script` to run.
     fn play<T>(
         &mut self,
@@ -271,6 +344,9 @@ impl DutSession for ModelSession<'_> {
     }
 
     fn run(&mut self, plan: &Plan) -> Result<Evidence, TestbedError> {
+        if self.whole.is_large() {
+            self.narrow_to(plan);
+        }
         let (mut end, lab) = (plan.duration + self.lab.skew, self.lab.clone());
         let age = lab.devices.first().map_or(HOST_MODEL.counter_age, |device| device.counter_age);
         let testers = |fabric: &Fabric, now| -> Counters {
@@ -303,8 +379,13 @@ impl DutSession for ModelSession<'_> {
             trial.hosts.into_iter().for_each(|host| evidence.merge(host.finish()));
             (evidence, trial.fabric)
         })?;
+        self.count_uplinks(&fabric, end);
         self.last = Some((fabric, end));
         Ok(evidence)
+    }
+
+    fn uplinks(&mut self) -> Vec<[UplinkEnd; 2]> {
+        self.uplinks.clone()
     }
 }
 

@@ -5,6 +5,7 @@ mod device;
 mod gauge;
 mod index;
 pub mod links;
+mod rack;
 
 use std::fmt;
 
@@ -12,6 +13,7 @@ pub use analysis::analysis_page;
 use askama::filters::{Escaper, Html, Safe};
 pub use device::device_page;
 pub use index::index_page;
+pub use rack::rack_page;
 use rocecheck_core::record::{DeviceResult, Run};
 use rocecheck_core::text::printable;
 

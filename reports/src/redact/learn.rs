@@ -61,7 +61,7 @@ fn paths(line: &str) -> Vec<Identifier> {
     let joined = words.iter().filter_map(|word| word.split_once('='));
     let pairs = words.windows(2).map(|pair| (pair[0].as_str(), pair[1].as_str())).chain(joined);
     let is_path = |(flag, value): &(&str, &str)| {
-        ["--lab", "--out", "--waivers", "--resume", "--profile", "report"].contains(flag)
+        ["--lab", "--out", "--waivers", "--resume", "--profile", "--scenario", "report"].contains(flag)
             && !is_own_profile(value)
             && !value.starts_with('-')
     };
@@ -77,6 +77,7 @@ fn of_fact(name: &str, value: &str) -> Vec<Identifier> {
     let name = name.to_lowercase();
     let says = |words: &[&str]| name.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word));
     match name.as_str() {
+        "gid index" => Vec::new(),
         "tested through" => {
             Vec::from_iter(value.rsplit_once(", whose").map(|(switch, _)| Switch(switch.into())))
         }

@@ -70,6 +70,15 @@ impl Progress {
 
     /// Counts the case and, unless it was skipped, prints its verdict, with the reason if it did not pass.
     pub fn finished(&self, device: &str, case: &CaseResult) {
+        self.count(device, case, case.verdict != Verdict::Skipped);
+    }
+
+    /// The same for one of many results that come at once. A pass is only counted.
+    pub fn finished_among_many(&self, device: &str, case: &CaseResult) {
+        self.count(device, case, case.verdict < Verdict::Pass);
+    }
+
+    fn count(&self, device: &str, case: &CaseResult, is_shown: bool) {
         let mut state = self.state();
         state.done += 1;
         if state.running.get(device) == Some(&case.id) {
@@ -78,7 +87,7 @@ impl Progress {
         self.bar.inc(1);
         self.show_running(&state);
         let unrun_error = case.verdict == Verdict::Error && case.trials == 0;
-        if case.verdict != Verdict::Skipped && (!unrun_error || state.errors.insert(case.reason.clone())) {
+        if is_shown && (!unrun_error || state.errors.insert(case.reason.clone())) {
             let line = self.line(state.done, device, case);
             self.print(&mut state, &line);
         }
@@ -147,6 +156,7 @@ mod tests {
             device_seconds: 1.0,
             wall_seconds: 1.5,
             command: String::new(),
+            soak: None,
             waiver: None,
         }
     }

@@ -1,21 +1,49 @@
 //! The results of a run, for the terminal.
 
 use console::Style;
-use rocecheck_core::record::{DeviceResult, Run, Verdict};
-use rocecheck_core::text::{plural, printable};
+use rocecheck_core::record::{CaseResult, DeviceResult, Run, Verdict};
+use rocecheck_core::text::{first_few, plural, printable};
 
 use super::table::{Cell, styled_table};
 use super::{Terminal, style_of, word_for, wrapping};
 use crate::digest::{self, Group};
-use crate::standing;
+use crate::{rack, standing};
 
 /// A group of skips names its cases up to this many, and its suites beyond.
 const MOST_NAMED: usize = 3;
+/// In a run of more devices, those that simply passed share one line.
+const MOST_SHOWN: usize = 16;
 
 /// For each device: what it is, the measured cases with the most urgent first, the skips by reason, and
 /// the counts. Several devices get a total. Every line ends in a newline.
 pub fn summary(run: &Run, terminal: Terminal) -> String {
-    let mut parts: Vec<_> = run.devices.iter().map(|device| device_summary(device, terminal)).collect();
+    let is_plain = |device: &&DeviceResult| {
+        run.devices.len() > MOST_SHOWN
+            && device.verdict() == Verdict::Pass
+            && device.untested.is_empty()
+            && device.alterations.is_empty()
+            && digest::waiver_counts([*device]).is_empty()
+    };
+    let (plain, shown): (Vec<_>, Vec<_>) = run.devices.iter().partition(is_plain);
+    let mut parts: Vec<_> = shown.into_iter().map(|device| device_summary(device, terminal)).collect();
+    if let Some(names) = first_few(plain.iter().map(|device| &device.name), MOST_NAMED, ", ") {
+        let line = format!(
+            "{} passed every case that ran: {names}. Their reports have the results and the skips.",
+            plural(plain.len(), "device")
+        );
+        parts.push(paragraph(&line, "  ", &style_of(Verdict::Pass), terminal));
+    }
+    let trouble = |(device, case): (&DeviceResult, &CaseResult)| {
+        vec![
+            Cell::new(&device.name, Style::new()),
+            Cell::new(&word_for(case.verdict), style_of(case.verdict)),
+            Cell::new(&case.reason, Style::new()),
+        ]
+    };
+    let troubles = Vec::from_iter(rack::troubles(run).into_iter().map(trouble));
+    if !troubles.is_empty() {
+        parts.push(styled_table(&["In the rack", "Verdict", "Cause"], troubles, terminal));
+    }
     parts.splice(
         ..0,
         standing::caveats(run).map(|note| paragraph(&note, "", &Style::new().yellow(), terminal)),

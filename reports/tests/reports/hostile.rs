@@ -24,7 +24,7 @@ fn run_saying(text: &str) -> Run {
     device.facts.insert(text.into(), String::new());
     device
         .profile
-        .settings
+        .settings_mut()
         .insert(text.into(), Setting { value: Value::Word(text.into()), origin: text.into() });
     let mut json = serde_json::to_value(sample::run_of(vec![device])).unwrap();
     replace_strings(&mut json, text);
@@ -120,8 +120,8 @@ fn any_number_gives_readable_files(
     let measurement = &mut case.measurements[0];
     [measurement.value, measurement.uncertainty, measurement.min, measurement.max] = [Some(number); 4];
     let mut device = sample::device("nic", vec![case; 2]);
-    device.profile.settings.get_mut("cnp.interval").unwrap().value = Value::Number(number);
-    device.profile.settings.get_mut("qos.other_dscps").unwrap().value = Value::List(vec![number]);
+    device.profile.settings_mut().get_mut("cnp.interval").unwrap().value = Value::Number(number);
+    device.profile.settings_mut().get_mut("qos.other_dscps").unwrap().value = Value::List(vec![number]);
 
     let folder = written(&sample::run_of(vec![device]));
     let run: Run = serde_json::from_str(&read(&folder, "results.json")).unwrap();

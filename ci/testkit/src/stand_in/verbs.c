@@ -7,6 +7,7 @@
  * frame goes to this process's sniffers, as it does on mlx5, and to no wire.
  *
  * STAND_IN_NETDEV  its network interface; lo by default. Its GIDs are 192.0.2.1 and 192.0.2.2.
+ * STAND_IN_HOST    a number N. It then has eight devices: standinK is on the interface hNpK, with 10.0.N.(K + 1)
  * STAND_IN_LACKS   any of: clock, steering, rules, privilege, progress (sends never complete);
  *                  and ppm=N, for a clock that runs so many millionths fast;
  *                  and mlx5, bnxt, irdma or ionic, for whatever that family's driver refuses
@@ -55,7 +56,8 @@ struct qp {
 	uint64_t every, last_due;
 };
 
-static struct ibv_device device = { .name = "standin0" };
+#define RAILS 8
+static struct ibv_device devices[RAILS];
 static struct { struct ibv_flow flow; struct qp *qp; } sniffers[SNIFFERS];
 /* Guards the sniffers and the receive queues. */
 static pthread_mutex_t port = PTHREAD_MUTEX_INITIALIZER;
@@ -418,8 +420,14 @@ static int destroy_flow(struct ibv_flow *flow)
 
 struct ibv_device **ibv_get_device_list(int *count)
 {
-	static struct ibv_device *list[] = { &device, NULL };
-	return *count = 1, list;
+	static struct ibv_device *list[RAILS + 1];
+	*count = getenv("STAND_IN_HOST") ? RAILS : 1;
+	pthread_mutex_lock(&port);
+	for (int rail = 0; rail < *count; rail++)
+		if (!list[rail])
+			sprintf(devices[rail].name, "standin%d", rail), list[rail] = &devices[rail];
+	pthread_mutex_unlock(&port);
+	return list;
 }
 
 void ibv_free_device_list(struct ibv_device **list) { (void)list; }
@@ -464,6 +472,13 @@ int _ibv_query_gid_ex(struct ibv_context *context, uint32_t number, uint32_t ind
 	*entry = (struct ibv_gid_entry){ .gid.raw = { [10] = 255, 255, 192, 0, 2, 1 + index }, .gid_index = index,
 					 .port_num = number, .gid_type = IBV_GID_TYPE_ROCE_V2,
 					 .ndev_ifindex = if_nametoindex(getenv("STAND_IN_NETDEV") ?: "lo") };
+	if (getenv("STAND_IN_HOST")) {
+		int host = atoi(getenv("STAND_IN_HOST")), rail = context->device - devices;
+		char netdev[32];
+		sprintf(netdev, "h%dp%d", host, rail);
+		entry->ndev_ifindex = if_nametoindex(netdev);
+		memcpy(entry->gid.raw + 12, (uint8_t[]){ 10, index, host, rail + 1 }, 4);
+	}
 	return 0;
 }
 

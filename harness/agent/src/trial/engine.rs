@@ -1,5 +1,6 @@
 //! A plan on real QPs and sockets: set-up, the run, and the evidence.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::thread;
 use std::time::Duration;
@@ -44,6 +45,8 @@ pub struct Trial<'a> {
     resources: Vec<&'a mut Resources>,
     plan: Plan,
     connections: Vec<Connection>,
+    /// The ends whose peer cannot be found, each with the cause.
+    unconnected: Vec<(usize, String)>,
     capture_specs: Vec<OpenCapture>,
     /// Each with a sender of its own; none on a host of one core.
     storms: Vec<(TightStorm, Injector)>,
@@ -57,8 +60,11 @@ impl<'a> Trial<'a> {
         mut resources: Vec<&'a mut Resources>,
         plan: Plan,
     ) -> Result<Self, AgentError> {
-        let mut instruments =
-            Instruments { qps: plan.ends().map(|_| None).collect(), ..Instruments::default() };
+        let mut instruments = Instruments {
+            is_ping_pong: plan.workload.ping_pong,
+            qps: plan.ends().map(|_| None).collect(),
+            ..Instruments::default()
+        };
         for (place, port) in ports.iter().enumerate() {
             let here = plan
                 .ends()
@@ -91,6 +97,7 @@ impl<'a> Trial<'a> {
             resources,
             plan,
             connections: Vec::new(),
+            unconnected: Vec::new(),
             capture_specs: Vec::new(),
             storms: Vec::new(),
             paced: Vec::new(),
@@ -119,8 +126,21 @@ impl<'a> Trial<'a> {
             self.instruments.qps.iter_mut().enumerate().filter_map(|(end, qp)| Some((end, qp.as_mut()?)));
         let (through_cm, by_hand): (Vec<_>, Vec<_>) =
             ends.partition(|(end, _)| self.plan.flows[end / 2].through_cm);
+        // Each search for a neighbour that is not there takes a second.
+        let mut unreachable = HashMap::new();
         for (end, qp) in by_hand {
-            qp.connect(&self.ports[qp.port], &connections[end / 2], self.plan.duration)?;
+            let way = (qp.port, connections[end / 2].seen_from(side_of(end)).1.address.ip);
+            if let Entry::Vacant(unknown) = unreachable.entry(way) {
+                match qp.connect(&self.ports[qp.port], &connections[end / 2], &self.plan) {
+                    Err(AgentError::Verbs(error))
+                        if error.is_unreachable() && self.plan.workload.tolerates_dead_links =>
+                    {
+                        unknown.insert(error.to_string());
+                    }
+                    connected => connected?,
+                }
+            }
+            self.unconnected.extend(unreachable.get(&way).map(|cause| (end, cause.clone())));
         }
         if !through_cm.is_empty() {
             backend.prepare_cm()?;
@@ -128,11 +148,12 @@ impl<'a> Trial<'a> {
             backend.begin(&self.ports, *seed, &[])?;
             let started = through_cm.into_iter().map(|(end, qp)| {
                 let listener = listeners.get(&(end / 2)).copied();
-                qp.start_handshake(&connections[end / 2], listener, self.plan.duration).map(|()| qp)
+                qp.start_handshake(&connections[end / 2], listener, &self.plan).map(|()| qp)
             });
             let connected = started.collect::<Result<_, _>>().and_then(handshake::complete);
             backend.end().and(connected)?;
         }
+        self.unconnected.iter().for_each(|&(end, _)| self.instruments.qps[end] = None);
         for (place, port) in self.ports.iter().enumerate() {
             if injects(&self.plan, port) {
                 self.instruments
@@ -309,6 +330,7 @@ impl<'a> Trial<'a> {
             evidence.lag = evidence.lag.max(held.lag);
             held.steps.into_iter().for_each(|(step, times)| evidence.steps[step] = times);
         }
+        self.unconnected.drain(..).for_each(|(end, cause)| evidence.flows[end / 2].error = Some(cause));
         self.instruments.correct(&mut evidence.flows, &timeline)?;
         for (storm, sent) in storms.iter().zip(seconds) {
             storm.credit(&mut evidence.steps, sent.times.into_iter().map(|at| timeline.local(at)));

@@ -84,7 +84,8 @@ fn with_ports(
         resources.push(own);
     }
     let ports = part.ports.clone();
-    let host = HostTrial { server, abort, configs, commands, journal_folder: &folder };
+    let needs_links = !part.plan.workload.tolerates_dead_links;
+    let host = HostTrial { needs_links, server, abort, configs, commands, journal_folder: &folder };
     let ended = host.run(call, part, resources);
     // A link that is down explains an error better than the error does.
     host.check_host();
@@ -104,6 +105,7 @@ struct HostTrial<'a> {
     configs: Vec<&'a PortConfig>,
     commands: Vec<PauseCommand>,
     journal_folder: &'a Path,
+    needs_links: bool,
 }
 
 impl HostTrial<'_> {
@@ -208,8 +210,11 @@ impl HostTrial<'_> {
         let has_link = |name: &String| {
             fs::read(format!("/sys/class/net/{name}/carrier")).is_ok_and(|text| text == b"1\n")
         };
-        if let Some(netdev) =
-            self.configs.iter().map(|config| &config.port.netdev).find(|name| !has_link(name))
+        if let Some(netdev) = self
+            .configs
+            .iter()
+            .map(|config| &config.port.netdev)
+            .find(|name| self.needs_links && !has_link(name))
         {
             self.abort.fail(AgentError::LinkDown(netdev.clone()));
         } else if guard::is_full(self.journal_folder, LEAST_ROOM) {

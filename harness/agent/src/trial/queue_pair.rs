@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use rdma_shim::{Ah, Batch, Cm, Completion, Cq, GRH_LEN, Gid, Mr, Path, Pd, Qp, Remote};
 use rocecheck_core::{
-    Arrival, Connection, Endpoint, Flow, Instruments, Operation, Port, SLOT, SLOTS, Side, Time, Transport,
-    pattern,
+    Arrival, Connection, Endpoint, Flow, Instruments, Operation, Plan, Port, SLOT, SLOTS, Side, Time,
+    Transport, pattern,
 };
 use rocecheck_frames::{Address, Qpn, TrafficClass};
 
@@ -159,13 +159,11 @@ impl QueuePair {
         })
     }
 
-    /// Brings it up towards its peer, with its Traffic Class. It does not retransmit within `duration`.
-    pub fn connect(
-        &mut self,
-        port: &Port,
-        connection: &Connection,
-        duration: Time,
-    ) -> Result<(), AgentError> {
+    /// Brings it up towards its peer, with its Traffic Class.
+    pub fn connect(&mut self, port: &Port, connection: &Connection, plan: &Plan) -> Result<(), AgentError> {
+        if plan.workload.ping_pong {
+            self.qp.solicit_events();
+        }
         let (_, far) = connection.seen_from(self.side);
         let path = Path {
             source: self.gid.clone(),
@@ -180,7 +178,7 @@ impl QueuePair {
             self.handle =
                 (self.side == Side::Requester).then(|| Ah::new(&self.pd, &path, far.qp.0)).transpose()?;
         } else {
-            self.qp.connect(&path, &self.peer(connection, duration))?;
+            self.qp.connect(&path, &self.peer(connection, plan))?;
             self.hop_limit = self.qp.hop_limit().ok().filter(|&limit| limit > 0);
         }
         self.remote = Remote { addr: far.memory, rkey: far.rkey };
@@ -192,7 +190,7 @@ impl QueuePair {
         &mut self,
         connection: &Connection,
         listener: Option<u16>,
-        duration: Time,
+        plan: &Plan,
     ) -> Result<(), AgentError> {
         let (_, far) = connection.seen_from(self.side);
         if self.side == Side::Requester {
@@ -201,7 +199,7 @@ impl QueuePair {
             self.cm = Some(Cm::connect(&self.gid, listener, LOOKUP)?);
         }
         self.remote = Remote { addr: far.memory, rkey: far.rkey };
-        self.awaited = Some(self.peer(connection, duration));
+        self.awaited = Some(self.peer(connection, plan));
         Ok(())
     }
 
@@ -220,14 +218,16 @@ impl QueuePair {
         Ok(())
     }
 
-    fn peer(&self, connection: &Connection, duration: Time) -> rdma_shim::Connection {
+    fn peer(&self, connection: &Connection, plan: &Plan) -> rdma_shim::Connection {
         let (near, far) = connection.seen_from(self.side);
         rdma_shim::Connection {
             remote_qpn: far.qp.0,
             local_psn: near.psn.value(),
             remote_psn: far.psn.value(),
-            ack_timeout: Duration::from_nanos(duration.nanos()) + Duration::from_secs(1),
-            retry_count: RETRIES,
+            ack_timeout: Duration::from_nanos(
+                plan.workload.ack_timeout.unwrap_or(plan.duration + Time::ms(1_000)).nanos(),
+            ),
+            retry_count: RETRIES + u8::from(plan.workload.ack_timeout.is_some()),
         }
     }
 

@@ -34,6 +34,8 @@ pub struct Instruments {
     pub stall_queues: BTreeMap<usize, StallQueue>,
     /// How often each queue has been seen empty.
     pub emptied: Vec<u64>,
+    /// Then only an arrival is worth waking for. The completion of a SEND can wait for the answer.
+    pub is_ping_pong: bool,
 }
 
 /// When a plan runs, and what else goes on meanwhile.
@@ -73,7 +75,8 @@ impl Instruments {
         let events = events.doing("copy a descriptor")?;
         let descriptors = events.iter().map(AsFd::as_fd).chain([abort.as_fd()]);
         let mut waiting: Vec<_> = descriptors.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        self.cqs.iter_mut().try_for_each(|cq| cq.arm())?;
+        // A queue is armed only before a sleep, so that completions which come meanwhile cost no event.
+        let mut armed = vec![false; self.cqs.len()];
         // When the clock was last read, and a time after which every waiting completion came.
         let (mut now, mut emptied) = (Time(i64::MIN), Time(i64::MIN));
         while abort.reason().is_none() {
@@ -92,7 +95,11 @@ impl Instruments {
                 },
                 None if now >= timeline.end => break,
                 None if drained && !spins && sequencer.deadline() - now > SPIN => {
-                    self.wait(&mut waiting, sequencer.deadline() - now)?;
+                    match armed.contains(&false) {
+                        // What came before it was armed gives no event, so the queues are polled once more.
+                        true => self.arm(&mut armed)?,
+                        false => self.wait(&mut waiting, &mut armed, sequencer.deadline() - now)?,
+                    }
                 }
                 None => {}
             }
@@ -185,15 +192,24 @@ impl Instruments {
         Ok(())
     }
 
-    /// Sleeps until a completion or an abort comes, for `longest` at most, and leaves every queue armed.
-    fn wait(&mut self, waiting: &mut [PollFd<'_>], longest: Time) -> Result<(), AgentError> {
+    fn arm(&self, armed: &mut [bool]) -> Result<(), AgentError> {
+        for (cq, armed) in self.cqs.iter().zip(armed).filter(|(_, armed)| !**armed) {
+            if self.is_ping_pong { cq.arm_for_solicited() } else { cq.arm() }?;
+            *armed = true;
+        }
+        Ok(())
+    }
+
+    /// Sleeps until a completion or an abort comes, for `longest` at most.
+    fn wait(&self, waiting: &mut [PollFd<'_>], armed: &mut [bool], longest: Time) -> Result<(), AgentError> {
         match ppoll(waiting, Some(Duration::from_nanos(longest.nanos()).into()), None) {
             Err(nix::Error::EINTR) => return Ok(()),
             other => other.doing("wait for completions")?,
         };
-        for (cq, _) in self.cqs.iter_mut().zip(waiting).filter(|(_, fd)| fd.any() != Some(false)) {
-            cq.drain_events()?;
-            cq.arm()?;
+        for ((cq, armed), _) in
+            self.cqs.iter().zip(armed).zip(waiting).filter(|(_, fd)| fd.any() != Some(false))
+        {
+            *armed &= !cq.take_event()?;
         }
         Ok(())
     }

@@ -79,7 +79,7 @@ fn choose<'a>(run: &'a Run, name: Option<&str>) -> Result<&'a DeviceResult> {
 fn settings(device: &DeviceResult, as_measured: bool, remarks: &mut Vec<String>) -> Layer {
     let fits = |key: &str, value: &Value| keys::find(key).is_some_and(|key| key.shape.accepts(value));
     let mut layer = Layer::new();
-    for (key, setting) in &device.profile.settings {
+    for (key, setting) in device.profile.settings.iter() {
         let is_quantity = keys::find(key).is_some_and(|key| matches!(key.shape, Shape::Number(..)));
         let is_limit =
             key.ends_with("tolerance") || key.starts_with("fabric.") || key == keys::LONGEST_PAUSE.name;

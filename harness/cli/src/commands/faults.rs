@@ -16,7 +16,7 @@ pub fn faults(legal: bool, format: Format) -> Result<u8> {
         });
         return output::list(format, ["Variant", "Device", "What it does"], entries);
     }
-    let entries = faults::all().map(|fault| {
+    let entries = faults::all().chain(faults::RACK).map(|fault| {
         let object = json!({
             "id": fault.id,
             "devices": devices_of(fault.kind),

@@ -70,8 +70,12 @@ fn copy(device: &mut DeviceResult, source: Option<&Source>, from: &Store, to: &S
         let command = source.map(|source| with_profile(&result.command, outline::profile_word(source)));
         result.command = command.unwrap_or_else(|| result.command.clone());
         if result.evidence.is_empty() {
-            if source.is_some() {
-                skip_again(result, device.kind, &then, &device.profile);
+            match source {
+                Some(_) if result.ran() => {
+                    *result = unjudged(result, &then, &device.profile, "only its measurements were stored")
+                }
+                Some(_) => skip_again(result, device.kind, &then, &device.profile),
+                None => {}
             }
             continue;
         }
@@ -229,6 +233,9 @@ fn judge_again(old: &CaseResult, stored: &StoredTrials, profile: &Profile) -> (S
         // A replay would not show what broke, such as a port that the case left disabled.
         if old.verdict == Verdict::Error {
             return Err("the case met an error");
+        }
+        if old.soak.is_some() {
+            return Err("only one repeat of the soak was stored");
         }
         if let Some(skip) = needs::unclaimed(setup.kind, profile, case.needs) {
             return Ok(case.skipped(setup.ip, skip));

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::{env, fs};
 
+use rocecheck_core::document::{Key, Shape};
 use rocecheck_core::profile::{Layer, Profile, Source, keys};
 use rocecheck_model::faults::{self, QUIRKS};
 
@@ -43,6 +44,19 @@ fn the_page_of_cases_is_current() {
         writeln!(made, "- **Method:** {}\n- **Needs:** {needs}\n- **Catches:** {caught}", case.method)
             .unwrap();
     }
+    made += "\n## rack\n\nThese load all ports at once, and run only when they are named. See [Accepting a rack](rack.md).\n";
+    for case in rocecheck_suites::rack::cases() {
+        let caught = ticked(
+            faults::RACK.iter().filter(|fault| fault.fails().any(|id| id == case.id)).map(|fault| fault.id),
+        );
+        write!(made, "\n### `{}`\n\n{}\n\n", case.id, case.requirement).unwrap();
+        writeln!(
+            made,
+            "- **Method:** {}\n- **Judges:** each {}\n- **Catches:** {caught}",
+            case.method, case.kind
+        )
+        .unwrap();
+    }
     check("docs/cases.md", &made);
 }
 
@@ -53,7 +67,7 @@ fn the_page_of_faults_is_current() {
     let mut made = String::from(
         "\n## Faults\n\n| `--fault` | Device | What it does | Caught by | Reported in |\n|---|---|---|---|---|\n",
     );
-    for fault in faults::all() {
+    for fault in faults::all().chain(faults::RACK) {
         let (device, source) = (kind(fault.kind), fault.source.unwrap_or("synthetic"));
         writeln!(
             made,
@@ -83,19 +97,29 @@ fn the_table_of_profile_keys_is_current() {
 
 #[test]
 fn the_page_of_the_lab_file_is_current() {
-    use rocecheck_core::document::{Key, Shape};
     use rocecheck_labfile::keys::TOP;
-    let table = |title: &str, keys: &[Key]| {
-        let plain = keys.iter().filter(|key| !matches!(key.shape, Shape::Table(_) | Shape::Tables(_)));
-        let row = |key: &Key| {
-            format!("| `{}`{} | {} |\n", key.name, if key.required { " (needed)" } else { "" }, key.meaning)
-        };
-        format!("\n## {title}\n\n| Key | Meaning |\n|---|---|\n{}", plain.map(row).collect::<String>())
-    };
     let tables = TOP.iter().filter_map(|key| match key.shape {
         Shape::Table(keys) => Some(table(&format!("`[{}]`", key.name), keys)),
         Shape::Tables(keys) => Some(table(&format!("`[[{}]]`", key.name), keys)),
         _ => None,
     });
     check("docs/lab-file.md", &(table("At the top", TOP) + &tables.collect::<String>()));
+}
+
+#[test]
+fn the_keys_of_scenarios_are_current() {
+    use rocecheck_suites::rack::scenario::{LIMITS, SCENARIO};
+    let row = |key: &Key| format!("| `limits.{}` | {} |\n", key.name, key.meaning);
+    check(
+        "docs/scenarios.md",
+        &(table("`[[scenario]]`", SCENARIO) + &LIMITS.iter().map(row).collect::<String>()),
+    );
+}
+
+fn table(title: &str, keys: &[Key]) -> String {
+    let plain = keys.iter().filter(|key| !matches!(key.shape, Shape::Table(_) | Shape::Tables(_)));
+    let row = |key: &Key| {
+        format!("| `{}`{} | {} |\n", key.name, if key.required { " (needed)" } else { "" }, key.meaning)
+    };
+    format!("\n## {title}\n\n| Key | Meaning |\n|---|---|\n{}", plain.map(row).collect::<String>())
 }

@@ -1,11 +1,15 @@
 //! Labs: on hosts that are replayed, on this machine, on the model, and in a guest.
 
+mod acceptance;
 mod guest;
 mod hanging;
 mod launching;
 mod modelled;
 mod replayed;
 mod resuming;
+mod scenarios;
+mod side_by_side;
+mod soak;
 mod stand_in;
 mod support;
 mod topologies;

@@ -234,7 +234,7 @@ fn the_checks_of_a_lab_see_a_changed_class_and_a_slow_sender() {
         let testbed = ModelTestbed::new(Behaviour::new(BitRate::gbps(25), &overrides).unwrap(), 1);
         let mut job = job(&testbed, NIC, &["cnp::format"]);
         let (setup, mut session) = (job.items[0].setup.as_mut().unwrap(), testbed.open(&job.device).unwrap());
-        setup.profile.settings.get_mut(keys::DSCP.name).unwrap().value = keys::DSCP.set(Dscp(27)).1;
+        setup.profile.settings_mut().get_mut(keys::DSCP.name).unwrap().value = keys::DSCP.set(Dscp(27)).1;
         let unchanged = checks::deliveries(setup, session.as_mut())
             .unwrap()
             .iter()

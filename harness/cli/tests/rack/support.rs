@@ -5,7 +5,7 @@ use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use rocecheck_core::record::{CaseResult, Run};
+use rocecheck_core::record::{CaseResult, DeviceResult, Run, Verdict};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -124,4 +124,47 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(400), "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Runs `arguments` on the model of `lab`, into the folder `run`.
+pub fn run_in(dir: &TestDir, lab: &str, arguments: &str) -> Run {
+    dir.write("lab.toml", lab);
+    let ended = dir.rocecheck(&format!("run --lab lab.toml --testbed model --out run {arguments}"));
+    assert!(dir.path("run/results.json").exists(), "{arguments}: {}", ended.stderr);
+    dir.results("run")
+}
+
+pub fn run(lab: &str, arguments: &str) -> Run {
+    run_in(&TestDir::new(), lab, arguments)
+}
+
+pub fn failed(run: &Run) -> Vec<&str> {
+    run.devices
+        .iter()
+        .filter(|device| device.verdict() == Verdict::Fail)
+        .map(|device| device.name.as_str())
+        .collect()
+}
+
+/// Asserts that the devices `bad` fail, and that all others pass what they ran.
+#[track_caller]
+pub fn assert_only_fail(run: &Run, bad: &[&str]) {
+    let is_wrong = |device: &&DeviceResult| match bad.contains(&device.name.as_str()) {
+        true => device.verdict() != Verdict::Fail,
+        false => device.verdict() < Verdict::Pass,
+    };
+    let shown = |device: &DeviceResult| {
+        let cases = device.cases.iter().filter(|case| case.verdict < Verdict::Pass);
+        format!(
+            "{}: {:#?}",
+            device.name,
+            Vec::from_iter(cases.map(|case| format!("{} {}: {}", case.id, case.verdict, case.reason)))
+        )
+    };
+    let wrong = Vec::from_iter(run.devices.iter().filter(is_wrong).take(8).map(shown));
+    assert!(
+        wrong.is_empty() && failed(run).len() == bad.len(),
+        "{bad:?} should fail, and no other:\n{}",
+        wrong.join("\n")
+    );
 }

@@ -6,11 +6,11 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rocecheck_core::OUT_OF_REACH;
-use rocecheck_core::record::{Kind, Run, Verdict};
+use rocecheck_core::record::{Kind, Verdict};
 use rocecheck_model::faults;
 use rstest::rstest;
 
-use crate::support::{TestDir, case};
+use crate::support::{TestDir, case, failed, run, run_in};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Layout {
@@ -54,25 +54,6 @@ fn lab(layout: Layout, leaves: &[usize], pairs: usize) -> String {
         cable(&mut text, &ends[0], &ends[1]);
     }
     text + if leaves.len() > 1 { "[[switch]]\nname = 'spine'\ntested = false\n" } else { "" }
-}
-
-fn run_in(dir: &TestDir, lab: &str, arguments: &str) -> Run {
-    dir.write("lab.toml", lab);
-    dir.rocecheck(&format!("run --lab lab.toml --testbed model --out run {arguments}")).expect(&[0, 1, 2, 3]);
-    assert!(dir.path("run/results.json").exists(), "{arguments}");
-    dir.results("run")
-}
-
-fn run(lab: &str, arguments: &str) -> Run {
-    run_in(&TestDir::new(), lab, arguments)
-}
-
-fn failed(run: &Run) -> Vec<&str> {
-    run.devices
-        .iter()
-        .filter(|device| device.verdict() == Verdict::Fail)
-        .map(|device| device.name.as_str())
-        .collect()
 }
 
 #[rstest]

@@ -19,6 +19,7 @@ use rocecheck_labfile::{self as labfile, End, Judged};
 
 use super::{Controller, RocePort, instruments};
 use crate::InputError;
+use crate::schedule::Schedule;
 
 /// The time that a signal takes through a metre of cable, and the length unless the file gives one.
 const PER_METRE: Time = Time::ns(5);
@@ -152,6 +153,7 @@ impl Controller {
             skew: self.lab.skew,
             trusts_testers: false,
         };
+        self.schedule = Schedule::new(&self.lab, |port| self.share_of_host(port));
         Ok(())
     }
 
@@ -272,6 +274,12 @@ impl Controller {
         let family = self.family(found);
         device.facts.extend(host.node.facts.clone().into_iter().chain(found.state.facts.clone()));
         device.facts.extend(self.speed_of(&spec.name).map(|speed| ("Link speed".into(), speed.to_string())));
+        let gid = found.rdma.gids.iter().find(|gid| {
+            gid.v2
+                && Some(gid.address)
+                    == IpVersion::BOTH.into_iter().find_map(|version| found.address(version, false))
+        });
+        device.facts.extend(gid.map(|gid| ("GID index".into(), gid.index.to_string())));
         device.configuration = configuration(&found.inventory, &found.state, named_dscp(&source));
         if let Some(switch) = self.file.switch_of(&spec.name) {
             device

@@ -7,6 +7,7 @@ mod path_mtu;
 mod port;
 mod proof;
 mod session;
+mod sharing;
 mod switch;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ use rocecheck_labfile::{End, Host, Judged, LabFile};
 pub(crate) use self::describe::{Described, configuration};
 pub(crate) use self::port::{LabPort, RocePort};
 pub(crate) use self::switch::{Switch, undo as undo_switch};
+use crate::schedule::Schedule;
 use crate::{AgentClient, CancellationToken, Connector, InputError, Launcher, RUNTIME, clock, workers};
 
 /// What a lab is reached for. With `force`, other people's QPs and traffic may be disturbed.
@@ -55,6 +57,7 @@ pub struct Controller {
     pub(crate) devices: BTreeMap<String, Described>,
     /// The profiles that the user chose, by device.
     named_profiles: BTreeMap<String, Source>,
+    schedule: Schedule,
     intent: Intent,
     cancel: CancellationToken,
 }
@@ -109,7 +112,7 @@ impl Controller {
         RUNTIME.block_on(join_all(inventories));
 
         let Connector { nic_database, cancel, .. } = connector;
-        let (lab, devices) = Default::default();
+        let (lab, devices, schedule) = Default::default();
         let mut controller = Self {
             file,
             nic_database,
@@ -119,6 +122,7 @@ impl Controller {
             lab,
             devices,
             named_profiles,
+            schedule,
             intent,
             cancel,
         };
@@ -151,17 +155,6 @@ impl Controller {
 
     pub fn file(&self) -> &LabFile {
         &self.file
-    }
-
-    /// The ports and switches, in groups that share neither a cable nor a card, and so can be used side by side.
-    pub fn components(&self) -> Vec<Vec<&str>> {
-        let mut cards = BTreeMap::new();
-        let siblings = self.file.ports.iter().zip(&self.ports).filter_map(|(port, lab_port)| {
-            let pcie = lab_port.inventory.as_ref()?.port(&port.interface)?.interface.pcie.as_ref()?;
-            let (card, _function) = pcie.address.rsplit_once('.')?;
-            Some([cards.insert((&port.host, card), port.name.as_str())?, &port.name])
-        });
-        self.file.components_with(siblings)
     }
 
     pub fn source(&self, device: &str) -> Option<&Source> {
@@ -289,5 +282,12 @@ impl Testbed for Controller {
 
     fn open(&self, device: &Device) -> Result<Box<dyn DutSession + '_>, TestbedError> {
         Ok(session::open(self, device, 0, BTreeMap::new()))
+    }
+
+    fn lost_ports(&self) -> BTreeMap<String, String> {
+        let why = |port: &rocecheck_core::Port| {
+            Some((port.name.clone(), self.agents.get(&port.host)?.loss()?.to_string()))
+        };
+        self.lab.ports.iter().filter_map(why).collect()
     }
 }

@@ -11,8 +11,8 @@ use crate::{InputError, workers};
 impl Controller {
     /// Measures the path MTU of each port. One that is too small becomes that port's problem.
     pub fn check_paths(&mut self) -> Result<(), InputError> {
-        let found =
-            workers::map(&self.components(), workers::FAN_OUT, |names| self.narrow_ports(names)).concat();
+        let groups = self.groups_by(|port| self.file.switch_of(port).map_or(port, String::as_str));
+        let found = workers::map(&groups, workers::FAN_OUT, |names| self.narrow_ports(names)).concat();
         for (spec, port) in self.file.ports.iter().zip(&mut self.ports) {
             port.problems.extend(
                 found.iter().filter(|(name, _)| *name == spec.name).map(|(_, problem)| problem.clone()),

@@ -1,5 +1,7 @@
 //! Showing, before any case, that a tester's crafted frames reach the wire.
 
+use std::collections::BTreeSet;
+
 use rocecheck_core::record::Kind;
 use rocecheck_core::roles::{Role, Setup};
 use rocecheck_core::{
@@ -59,6 +61,7 @@ impl Controller {
             skew: self.lab.skew,
             counter_age: device.counter_age,
         };
+        let _reserved = self.schedule_for(&[partner, tester]).map(|schedule| schedule.reserve(None, &setup));
         Some(check(&setup, self.open(device).ok()?.as_mut()))
     }
 
@@ -140,17 +143,13 @@ impl Controller {
     /// Tries the injector of each tester in `pairs` of a device and its tester, with the shortest
     /// pauses that there are, and what the NICs beside it make of a class. The result goes into the lab, and into the device's facts.
     pub fn prove(&mut self, pairs: &[(String, String)]) {
-        let components = self.components();
-        let proofs = workers::map(&components, workers::FAN_OUT, |component| {
-            // Any port on a tester's switch may have to take its place.
-            let is_tester = |name: &str| pairs.iter().any(|(_, tester)| tester == name);
-            let switches: Vec<_> = component
-                .iter()
-                .filter(|name| is_tester(name))
-                .filter_map(|name| self.file.switch_of(name))
-                .collect();
+        // Any port on a tester's switch may have to take its place.
+        let named = BTreeSet::from_iter(pairs.iter().map(|(_, tester)| tester.as_str()));
+        let switches = BTreeSet::from_iter(named.iter().filter_map(|name| self.file.switch_of(name)));
+        let proofs = workers::map(&self.groups_by(|port| port), workers::FAN_OUT, |component| {
             let testers = component.iter().filter(|name| {
-                is_tester(name) || self.file.switch_of(name).is_some_and(|switch| switches.contains(&switch))
+                named.contains(**name)
+                    || self.file.switch_of(name).is_some_and(|switch| switches.contains(switch))
             });
             let classes =
                 component.iter().filter_map(|name| Some((name.to_string(), self.classes_of(name)?)));
@@ -187,12 +186,8 @@ impl Controller {
                 PauseSource::Nothing => "It sends none.".into(),
             };
             let packets = proof.packets.clone().unwrap_or(packets_unseen);
-            for device in self
-                .lab
-                .devices
-                .iter_mut()
-                .filter(|device| pairs.contains(&(device.name.clone(), tester.clone())))
-            {
+            let served = Vec::from_iter(pairs.iter().filter(|pair| pair.1 == tester).map(|pair| &pair.0));
+            for device in self.lab.devices.iter_mut().filter(|device| served.contains(&&device.name)) {
                 device.facts.insert(format!("PFC frames of {tester}"), pfc.clone());
                 if device.kind == Kind::Nic {
                     device.facts.insert(format!("Crafted packets of {tester}"), packets.clone());

@@ -8,15 +8,17 @@ use futures_util::future::{join_all, try_join_all};
 use rocecheck_agent::protocol::Request;
 use rocecheck_agent::shell;
 use rocecheck_core::record::Kind;
-use rocecheck_core::{Counters, Device, DutSession, Evidence, Plan, Port, TestbedError, TrialSeeds, health};
+use rocecheck_core::{
+    Counters, Device, DutSession, Evidence, Metric, Plan, Port, TestbedError, TrialSeeds, UplinkEnd, health,
+};
 use rocecheck_devices::lab_terms;
 use tokio::time::sleep;
 use tracing::debug;
 
 use super::{Controller, Intent, switch};
-use crate::RUNTIME;
-use crate::switch::Observed;
+use crate::switch::{AGE_MARGIN, Observed};
 use crate::trial::{Participant, run_trial};
+use crate::{RUNTIME, workers};
 
 pub fn open<'a>(
     controller: impl Borrow<Controller> + 'a,
@@ -182,6 +184,34 @@ impl<C: Borrow<Controller>> DutSession for LabSession<C> {
         let names = before.keys().map(String::as_str).collect();
         let after = RUNTIME.block_on(controller.cancel.run_until_cancelled(controller.counters(&names)));
         health::growth(before, &after.unwrap_or_default())
+    }
+
+    fn uplinks(&mut self) -> Vec<[UplinkEnd; 2]> {
+        let controller: &Controller = self.controller.borrow();
+        let (mut uplinks, priority) = (controller.file.uplinks(), controller.priority(&self.device.name));
+        let read = |spec: &rocecheck_labfile::Switch| {
+            let own = uplinks.iter().flatten().filter(|end| end.switch == spec.name);
+            let ports = Some(Vec::from_iter(own.filter_map(|end| end.port.clone())))
+                .filter(|ports| !ports.is_empty())?;
+            let switch = controller.switch(&spec.name)?;
+            let age = Duration::try_from_secs_f64(switch.node.as_ref()?.counter_age * AGE_MARGIN).ok()?;
+            RUNTIME.block_on(controller.cancel.run_until_cancelled(async { sleep(age).await }))?;
+            Some((spec.name.clone(), switch.adapter.clone()?.read(&ports).ok()?))
+        };
+        let nodes = BTreeMap::from_iter(
+            workers::map(&controller.file.switches, workers::FAN_OUT, read).into_iter().flatten(),
+        );
+        for end in uplinks.iter_mut().flatten() {
+            let Some(state) =
+                nodes.get(&end.switch).zip(end.port.as_ref()).and_then(|(node, port)| node.port(port))
+            else {
+                continue;
+            };
+            let counts = lab_terms::counters(&state.readings, priority);
+            [end.sent, end.received] =
+                [Metric::TxPackets, Metric::RxPackets].map(|metric| counts.get(&metric).copied());
+        }
+        uplinks
     }
 
     fn recover(&mut self, ports: &[&str]) -> Result<bool, TestbedError> {

@@ -26,6 +26,7 @@ impl CaseRun<'_, '_> {
     }
 
     fn alteration(&mut self, setup: &Setup) -> Option<Alteration> {
+        let _reserved = self.runner.schedule.map(|schedule| schedule.reserve(None, setup));
         checks::alteration(setup, self.runner.session.as_mut()?.as_mut().ok()?.as_mut()).ok()?
     }
 
@@ -237,15 +238,18 @@ impl CaseRun<'_, '_> {
 
     /// The case, among those that this one rests on, in which the NIC of `tester` is or may be at fault.
     fn unfitness(&mut self, tester: &str) -> Option<&'static str> {
-        let Runner { testbed, job, cancel, suspects, .. } = &mut *self.runner;
+        let Runner { testbed, job, cancel, suspects, schedule, .. } = &mut *self.runner;
         let is_suspect = |case| {
             let selection =
                 Selection { cases: vec![case], versions: vec![self.item.ip], ..Selection::default() };
             let own = job.of_tester(testbed.lab(), tester, &selection);
             own.is_some_and(|own| {
-                own.items
-                    .iter()
-                    .any(|item| Runner::new(*testbed, &own, cancel).conduct(item, &mut |_, _, _| ()).1)
+                own.items.iter().any(|item| {
+                    Runner::new(*testbed, &own, cancel)
+                        .with_schedule(*schedule)
+                        .conduct(item, &mut |_, _, _| ())
+                        .1
+                })
             })
         };
         let mut cases = tester_cases(self.item.case).into_iter();

@@ -2,12 +2,14 @@
 
 mod blame;
 mod recovery;
+mod side_by_side;
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use rocecheck_core::record::{CaseResult, ErrorKind, Kind, Row, Skip, Verdict};
-use rocecheck_core::roles::{Placement, Setup};
+use rocecheck_core::roles::{Placement, Role, Setup};
 use rocecheck_core::store::StoredTrials;
 use rocecheck_core::{DutSession, Outcome, SharedCapture, Testbed, TestbedError};
 use rocecheck_suites::may_disable_a_port;
@@ -15,6 +17,7 @@ use tracing::debug;
 
 use crate::CancellationToken;
 use crate::job::{Item, Job};
+use crate::schedule::Schedule;
 
 /// Takes the evidence of each attempt at a case as it ends, with the attempt's number and its result.
 pub type Keep<'a> = &'a mut dyn FnMut(u32, &CaseResult, StoredTrials);
@@ -30,6 +33,11 @@ pub struct Runner<'a> {
     /// Whether a tester may be at fault in one of a NIC's cases, by the names of the two.
     suspects: BTreeMap<(String, &'static str), bool>,
     recovery_check: bool,
+    schedule: Option<&'a Schedule>,
+    /// Why no further case may run, once one has left a port disabled.
+    disabled: Arc<OnceLock<TestbedError>>,
+    /// What the sessions of its ports have learnt.
+    facts: BTreeMap<String, String>,
 }
 
 /// One variant of a case on its way through a device's ports.
@@ -58,13 +66,29 @@ struct Attempt {
 impl<'a> Runner<'a> {
     /// Starts nothing yet.
     pub fn new(testbed: &'a dyn Testbed, job: &'a Job, cancel: &'a CancellationToken) -> Self {
-        let (shared_captures, suspects) = Default::default();
-        Self { testbed, job, cancel, session: None, shared_captures, suspects, recovery_check: false }
+        let (shared_captures, suspects, disabled, facts) = Default::default();
+        Self {
+            testbed,
+            job,
+            cancel,
+            session: None,
+            shared_captures,
+            suspects,
+            recovery_check: false,
+            schedule: None,
+            disabled,
+            facts,
+        }
     }
 
     /// With `wanted`, a case that may disable a port is followed by proof that traffic flows again.
     pub fn with_recovery_check(self, wanted: bool) -> Self {
         Self { recovery_check: wanted, ..self }
+    }
+
+    /// With a `schedule`, each attempt waits for its turn, and a switch's ports are visited side by side.
+    pub fn with_schedule(self, schedule: Option<&'a Schedule>) -> Self {
+        Self { schedule, ..self }
     }
 
     /// Runs `item`. A skip, an interruption and a broken session each give a result without trials.
@@ -87,7 +111,16 @@ impl<'a> Runner<'a> {
         if job.ports.is_empty() {
             run.visit(setup.clone());
         }
+        let mut visited = run.visit_side_by_side();
         for port in &job.ports {
+            let is_usable = |first: &Attempt| {
+                first.result.verdict == Verdict::Pass
+                    || first.senders.iter().all(|sender| !run.bad_senders.contains(sender))
+            };
+            if let Some(first) = visited.remove(port).filter(is_usable) {
+                run.follow_up(first);
+                continue;
+            }
             let placement = Placement { receiver: Some(port.clone()), ..Placement::default() };
             match run
                 .place(&Placement { without: run.bad_senders.clone(), ..placement.clone() })
@@ -114,6 +147,10 @@ impl<'a> Runner<'a> {
     fn attempt(&mut self, item: &Item, setup: &Setup) -> Outcome {
         let unrun =
             |result| Outcome { result, trials: Vec::new(), invalid: Vec::new(), health: Default::default() };
+        let _reserved = self.schedule.map(|schedule| schedule.reserve(Some(item.case), setup));
+        if let Some(failure) = self.disabled.get() {
+            return unrun(item.case.unrun(item.ip, Verdict::Error, failure.0.clone()));
+        }
         let session = match self.session.get_or_insert_with(|| self.testbed.open(&self.job.device)) {
             _ if self.cancel.is_cancelled() => return unrun(item.interrupted()),
             Err(failure) => return unrun(item.case.unrun(item.ip, Verdict::Error, failure.0.clone())),
@@ -136,7 +173,7 @@ impl<'a> Runner<'a> {
                     }
                     result.error = None;
                     result.reason = format!("{} {}", result.reason, failure.0);
-                    self.session = Some(Err(failure));
+                    self.disabled.get_or_init(|| failure);
                 }
             }
         }
@@ -146,17 +183,44 @@ impl<'a> Runner<'a> {
 
     /// What the session learnt about the device, if it was opened.
     pub fn facts(&self) -> BTreeMap<String, String> {
-        self.session.iter().flatten().flat_map(|session| session.facts()).collect()
+        self.facts
+            .clone()
+            .into_iter()
+            .chain(self.session.iter().flatten().flat_map(|session| session.facts()))
+            .collect()
     }
 }
 
 impl CaseRun<'_, '_> {
     fn place(&self, placement: &Placement) -> Result<Setup, Skip> {
-        self.runner.job.place(self.runner.testbed.lab(), self.item.case, self.item.ip, placement)
+        let mut placement = placement.clone();
+        placement.without.extend(self.runner.testbed.lost_ports().into_keys());
+        self.runner.job.place(self.runner.testbed.lab(), self.item.case, self.item.ip, &placement)
     }
 
     fn visit(&mut self, setup: Setup) {
         let first = self.attempt(setup);
+        self.follow_up(first);
+    }
+
+    /// Other roles for `setup`, if one of its testers has been lost.
+    fn without_lost_testers(&self, setup: &Setup) -> Option<Setup> {
+        let lost = self.runner.testbed.lost_ports();
+        let is_lost = |role: &Role| lost.contains_key(&role.port.name);
+        let own = if setup.kind == Kind::Nic { &setup.sender } else { &setup.receiver };
+        let receiver = (setup.kind == Kind::Switch).then(|| own.port.name.clone());
+        let placement = Placement { sender: None, receiver, without: self.bad_senders.clone() };
+        (setup.roles().any(is_lost) && !is_lost(own))
+            .then(|| self.place(&placement).ok())?
+            .filter(|other| !other.roles().any(is_lost))
+    }
+
+    fn follow_up(&mut self, first: Attempt) {
+        if first.result.verdict == Verdict::Error
+            && let Some(setup) = self.without_lost_testers(&first.setup)
+        {
+            return self.visit(setup);
+        }
         let has_testers = first.number.is_some() && !self.runner.testbed.lab().trusts_testers;
         match (first.result.verdict, first.setup.kind) {
             (Verdict::Fail, Kind::Nic) if has_testers => self.trace_nic(first),
@@ -167,6 +231,11 @@ impl CaseRun<'_, '_> {
 
     fn attempt(&mut self, setup: Setup) -> Attempt {
         let outcome = self.runner.attempt(self.item, &setup);
+        self.count(setup, outcome)
+    }
+
+    /// Numbers an attempt, and hands its evidence on.
+    fn count(&mut self, setup: Setup, outcome: Outcome) -> Attempt {
         let takes_part =
             |name: &String| outcome.trials.iter().any(|trial| trial.plan.ports().any(|port| port == name));
         let senders = setup.senders().map(|role| role.port.name.clone()).filter(takes_part).collect();

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use rocecheck_core::{Counters, DutSession, Evidence, Plan, TestbedError, health};
+use rocecheck_core::{Counters, DutSession, Evidence, Plan, TestbedError, UplinkEnd, health};
 use rocecheck_devices::lab_terms;
 use rocecheck_devices::snapshot::{Node, PortState};
 
 use crate::switch::Adapter;
 
 /// The wait for fresh counters, as a multiple of their age. A round of polling takes time itself.
-const AGE_MARGIN: f64 = 1.25;
+pub(crate) const AGE_MARGIN: f64 = 1.25;
 /// After a reading that failed slowly, the switch is left alone for this many times as long as that took. One that
 /// hangs then takes little of the run's time.
 const BACKOFF: u32 = 20;
@@ -123,6 +123,10 @@ impl DutSession for Observed<'_> {
             growth.extend(health::growth(&before, &self.by_own_port()));
         }
         growth
+    }
+
+    fn uplinks(&mut self) -> Vec<[UplinkEnd; 2]> {
+        self.session.uplinks()
     }
 
     fn recover(&mut self, ports: &[&str]) -> Result<bool, TestbedError> {

@@ -13,6 +13,8 @@ pub enum Shape {
     Words,
     /// A number in base units, or text with a unit.
     Quantity,
+    /// A list of those, or one.
+    Quantities,
     Date,
     Settings,
     Table(&'static [Key]),
@@ -54,6 +56,9 @@ fn object(keys: &[Key]) -> Value {
             Shape::Text => json!({"type": "string", "minLength": 1}),
             Shape::Words => json!({"type": ["array", "string"], "items": {"type": "string"}}),
             Shape::Quantity => json!({"type": ["number", "string"]}),
+            Shape::Quantities => {
+                json!({"type": ["array", "number", "string"], "items": {"type": ["number", "string"]}})
+            }
             Shape::Date => json!({"type": "string", "pattern": "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"}),
             Shape::Settings => {
                 let mut schema = object(&[]);

@@ -8,6 +8,7 @@ mod layer;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 pub use file::{BUILT_IN, ProfileError, Source};
 pub use layer::{read_layer, write_layer};
@@ -45,7 +46,8 @@ pub struct Setting {
 pub struct Profile {
     /// The built-in profile or the file that was asked for.
     pub name: String,
-    pub settings: BTreeMap<String, Setting>,
+    /// Every case of a device has its profile, so they share these.
+    pub settings: Arc<BTreeMap<String, Setting>>,
     /// The device's settings that no profile can hold and no file replaces: each value, and why not.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub refused: BTreeMap<String, String>,
@@ -65,12 +67,16 @@ impl Profile {
         profile.lay(&configuration, CONFIGURATION);
         // A default would be wrong too, so the key is left without a value.
         profile.refused = refusals(&configuration);
-        profile.settings.retain(|key, _| !profile.refused.contains_key(key));
+        Arc::make_mut(&mut profile.settings).retain(|key, _| !profile.refused.contains_key(key));
         profile.lay(&source.expected, LAB_FILE);
         profile.lay(&source.file, &format!("file {}", source.name));
         profile.refused.retain(|key, _| !profile.settings.contains_key(key));
         profile.check_order()?;
         Ok(profile)
+    }
+
+    pub fn settings_mut(&mut self) -> &mut BTreeMap<String, Setting> {
+        Arc::make_mut(&mut self.settings)
     }
 
     pub fn get<T: FromValue>(&self, key: Key<T>) -> Option<T> {
@@ -120,7 +126,7 @@ impl Profile {
 
     fn lay(&mut self, layer: &Layer, origin: &str) {
         for (name, value) in layer {
-            self.settings.insert(name.clone(), Setting { value: value.clone(), origin: origin.into() });
+            self.settings_mut().insert(name.clone(), Setting { value: value.clone(), origin: origin.into() });
         }
     }
 

@@ -5,6 +5,7 @@ mod launch;
 mod measurement;
 mod result;
 mod rows;
+mod soak;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ pub use self::launch::{Identifier, Identities, Launch};
 pub use self::measurement::Measurement;
 pub use self::result::{CaseResult, Level, Untested, Waiver, WaiverState};
 pub use self::rows::Row;
+pub use self::soak::{Soak, SoakEvent};
 pub use self::verdict::{ErrorKind, Skip, SkipKind, Verdict};
 use crate::profile::{Layer, Profile};
 
@@ -135,6 +137,9 @@ pub struct Run {
     /// Present if its stored evidence was judged again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub judged_again: Option<JudgedAgain>,
+    /// Whether it is a soak that has not reached its end. Its devices are then incomplete.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub soak_unfinished: bool,
     /// What only `run.json` holds.
     #[serde(default, skip_serializing_if = "Launch::is_empty")]
     #[schemars(skip)]
@@ -157,6 +162,18 @@ impl Run {
     pub fn find_untested(&mut self) {
         for device in &mut self.devices {
             device.untested = device.find_untested(&self.filters);
+            let soaked = Vec::from_iter(
+                device.cases.iter().filter(|case| case.soak.is_some()).map(|case| case.id.clone()),
+            );
+            if self.soak_unfinished && !soaked.is_empty() {
+                let reason = "`rocecheck run --resume` with its folder runs the rest.".into();
+                device.untested.push(Untested {
+                    name: Untested::SOAK.into(),
+                    cases: soaked,
+                    reason,
+                    waiver: None,
+                });
+            }
         }
     }
 

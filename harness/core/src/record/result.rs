@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::{ErrorKind, Measurement, Row, SkipKind, Verdict};
+use super::{ErrorKind, Measurement, Row, SkipKind, Soak, Verdict};
 use crate::file::Checksum;
 use crate::plot::Plot;
 
@@ -65,6 +65,9 @@ pub struct Untested {
 }
 
 impl Untested {
+    /// The name of the gap that a soak leaves if it is cut short.
+    pub const SOAK: &str = "the soak";
+
     pub fn is_waived(&self) -> bool {
         self.waiver.as_ref().is_some_and(|waiver| waiver.state == WaiverState::Holds)
     }
@@ -125,6 +128,9 @@ pub struct CaseResult {
     pub wall_seconds: f64,
     /// A shell command that runs this case again, from the run folder.
     pub command: String,
+    /// With `--repeat` or `--duration`: what the repeats gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Soak>,
     /// The waiver that names it. It never changes the verdict.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiver: Option<Waiver>,

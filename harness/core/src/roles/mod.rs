@@ -3,7 +3,8 @@
 mod placement;
 
 pub use self::placement::Placement;
-use self::placement::{is_link_local, place, rests_on_one_cable};
+pub(crate) use self::placement::ring_hosts;
+use self::placement::{place, rests_on_one_cable, rests_on_the_link};
 use crate::needs::{Need, unclaimed};
 use crate::profile::{Layer, Profile, Value, keys};
 use crate::record::{Kind, Skip};
@@ -99,7 +100,7 @@ impl Setup {
     pub fn doubt(&self, needs: &[Need]) -> Option<String> {
         let (nic, tester) = (&self.sender.port.name, &self.receiver.port);
         let unproven = tester.instruments.proof.missed && !tester.instruments.injection_attested;
-        (self.kind == Kind::Nic && unproven && is_link_local(needs)).then(|| {
+        (self.kind == Kind::Nic && unproven && rests_on_the_link(needs)).then(|| {
             format!(
                 "But {nic} noticed none of the PFC frames that {} sent before the run, so a switch may stand \
                  between them and have done this. Check that the cable is direct; `attested = true` says that it is.",

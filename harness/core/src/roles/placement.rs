@@ -41,14 +41,15 @@ fn role((cable, port): Cabled<'_>) -> Role {
 }
 
 /// Whether a case rests on what only the two ends of one cable see.
-pub(super) fn is_link_local(needs: &[Need]) -> bool {
+pub(super) fn rests_on_the_link(needs: &[Need]) -> bool {
     let features = [keys::PFC.name, keys::ETS.name, keys::DCBX.name];
     needs.iter().any(|need| matches!(need, Need::Claim(key) if features.contains(&key.name)))
 }
 
 /// Whether a case must know which cable each flow takes. All that a switch claims is a matter of its ports' queues.
 pub(super) fn rests_on_one_cable(kind: Kind, needs: &[Need]) -> bool {
-    is_link_local(needs) || (kind == Kind::Switch && needs.iter().any(|need| matches!(need, Need::Claim(_))))
+    rests_on_the_link(needs)
+        || (kind == Kind::Switch && needs.iter().any(|need| matches!(need, Need::Claim(_))))
 }
 
 /// Keeps the `ports` that pass `test`, unless none does. Then the case's needs say what is wrong with them.
@@ -97,7 +98,7 @@ fn nic_roles(
     let find = |is_direct| device.parts.iter().find_map(|name| roles(name, is_direct));
     if behind_switch {
         find(false)
-    } else if is_link_local(needs) {
+    } else if rests_on_the_link(needs) {
         find(true)
     } else {
         find(true).or_else(|| find(false))
@@ -164,7 +165,7 @@ fn switch_roles(
 }
 
 /// A host on each of the two switches that follow `first`, if the second leads back to it.
-fn ring_hosts(lab: &Topology, first: &LinkEnd, placement: &Placement) -> Option<Vec<Role>> {
+pub(crate) fn ring_hosts(lab: &Topology, first: &LinkEnd, placement: &Placement) -> Option<Vec<Role>> {
     let after = |switch: &LinkEnd| {
         let onward = |cable: &&Cable| cable.ends[0] == *switch && matches!(cable.ends[1], LinkEnd::Switch(_));
         lab.cables.iter().find(onward).map(|cable| &cable.ends[1])

@@ -30,6 +30,8 @@ use crate::{Capture, InvalidTrial, Outcome, Trial};
 pub const LOG: &str = "run.log";
 const RUN: &str = "run.json";
 const WAIVERS: &str = "waivers.toml";
+/// No device's folder has a dot in its name.
+const REPEAT: &str = ".repeat";
 const RESULT: &str = "result.json";
 const TRIALS: &str = "trials.json";
 /// The room that a port's name has in that of a capture.
@@ -78,6 +80,7 @@ impl Damage {
             checksums: Default::default(),
             trials: 0,
             repeats: 0,
+            soak: None,
             ..stored.clone()
         }
     }
@@ -196,6 +199,20 @@ impl Store {
             .filter_map(Result::err)
             .find(|error| error.kind() != io::ErrorKind::NotFound)
             .map_or(Ok(()), |error| Err(StoreError::Write(folder, error)))
+    }
+
+    /// Where a soak keeps the evidence of a repeat, until it knows whether that replaces the stored one.
+    pub fn for_repeat(&self) -> Self {
+        Self::open(&self.folder.join(REPEAT))
+    }
+
+    /// Replaces the evidence of `case` with that in [`Self::for_repeat`].
+    pub fn adopt_repeat(&self, device: &str, case: &CaseResult) -> Result<(), StoreError> {
+        self.discard_case(device, case)?;
+        let [from, to] =
+            [&self.folder.join(REPEAT), &self.folder].map(|store| store.join(case_folder(device, case)));
+        let moved = to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(from, &to));
+        moved.map_err(|error| StoreError::Write(to, error))
     }
 
     pub fn save_waivers(&self, bytes: &[u8]) -> Result<Checksum, StoreError> {

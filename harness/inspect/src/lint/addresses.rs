@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use rocecheck_core::FindingId;
+use rocecheck_core::is_link_local;
 use rocecheck_devices::snapshot::{NO_GIDS, Network, Node};
 
 use crate::lint::checks::roce_ends;
@@ -37,10 +38,6 @@ pub(crate) fn check(nodes: &[Node], report: &mut Report) {
 /// An interface, and one of its addresses with its prefix.
 type Address<'a> = (&'a str, IpNet);
 type Host<'a> = (&'a Node, Vec<Address<'a>>);
-
-fn is_link_local(address: IpAddr) -> bool {
-    matches!(address, IpAddr::V6(address) if address.is_unicast_link_local())
-}
 
 /// The addresses of the interfaces that may carry RoCE: those of its RoCE ports, or all if it names none.
 fn addresses(node: &Node) -> Vec<Address<'_>> {

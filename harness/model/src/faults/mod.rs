@@ -7,6 +7,7 @@ mod excuses;
 mod nic;
 mod port;
 mod quirks;
+mod rack;
 mod switch;
 
 use rocecheck_core::record::Kind;
@@ -14,6 +15,7 @@ use rocecheck_core::text::{advise, suggest};
 
 pub(crate) use self::excuses::excuse;
 pub use self::quirks::{QUIRKS, TRUSTS_PCP};
+pub use self::rack::RACK;
 use crate::fault_flag::FaultFlag;
 use crate::reference::OverrideError;
 use crate::settings::Settings;
@@ -69,6 +71,7 @@ impl Fault {
     /// Whether it lies in the transport, or in the VLAN tags. Under SoftRoCE those are the kernel's, and cannot be changed.
     pub fn needs_model(&self) -> bool {
         self.needs_tags()
+            || self.caught_by.0.starts_with("rack::")
             || matches!(
                 self.change,
                 Change::FaultFlag(FaultFlag::ExecutesDuplicates | FaultFlag::GoesBackToZero)
@@ -101,9 +104,11 @@ pub fn all() -> impl Iterator<Item = &'static Fault> {
 }
 
 pub fn fault(id: &str) -> Result<&'static Fault, OverrideError> {
-    let advice =
-        || suggest(id, all().map(|fault| fault.id)).unwrap_or_else(|| "`rocecheck faults` lists them".into());
-    all().find(|fault| fault.id == id).ok_or_else(|| OverrideError::Unknown {
+    let advice = || {
+        suggest(id, all().chain(RACK).map(|fault| fault.id))
+            .unwrap_or_else(|| "`rocecheck faults` lists them".into())
+    };
+    all().chain(RACK).find(|fault| fault.id == id).ok_or_else(|| OverrideError::Unknown {
         kind: "fault",
         name: id.into(),
         advice: advice(),

@@ -45,7 +45,7 @@ pub(crate) struct Host<'a> {
     sequencer: Sequencer<'a>,
     clock: Clock,
     /// Its QPs by number, less [`FIRST_QP`], each with its place among this host's ports.
-    qps: Vec<Option<(usize, Qp<'a>)>>,
+    qps: Vec<Option<(usize, Box<Qp<'a>>)>>,
     /// Commands on their way to the NIC, each with the [renewals](Frame::renewals) of its frame.
     underway: VecDeque<(Time, Command, (u32, Time))>,
     /// The longest time between the frames of a storm that one frame may stand for.
@@ -53,6 +53,8 @@ pub(crate) struct Host<'a> {
     /// When it can next give a command, and when it next will.
     free_at: Time,
     wake: Time,
+    /// When it next looks for QPs that have timed out.
+    timeout: Time,
     /// Its captures, each with its place among this host's ports.
     captures: Vec<(usize, &'a CaptureSpec, CaptureLevel, Capture)>,
     outputs: Vec<Output>,
@@ -77,7 +79,7 @@ impl<'a> Host<'a> {
                     QpContext { local: near.qp, remote: far.qp, remote_ip: far.address.ip, is_crafted },
                 );
             }
-            Some((here, Qp::new(flow, connection, side, port, context.fault_flags[number], whole)))
+            Some((here, Qp::new(flow, connection, side, port, context.fault_flags[number], whole).into()))
         });
         let captures = context.plan.capture_specs.iter().filter_map(|spec| {
             let here = place(&spec.port)?;
@@ -107,6 +109,7 @@ impl<'a> Host<'a> {
             underway: VecDeque::new(),
             free_at: Time::ZERO,
             wake: Time::NEVER,
+            timeout: context.plan.workload.ack_timeout.unwrap_or(Time::NEVER),
             outputs: Vec::new(),
             drops_host_pfc: context.drops_host_pfc,
         };
@@ -115,7 +118,7 @@ impl<'a> Host<'a> {
     }
 
     pub(crate) fn deadline(&self) -> Time {
-        self.underway.front().map_or(self.wake, |next| next.0.min(self.wake))
+        self.underway.front().map_or(self.wake, |next| next.0.min(self.wake)).min(self.timeout)
     }
 
     fn plan_wake(&mut self) {
@@ -142,7 +145,27 @@ impl<'a> Host<'a> {
                 self.transmit(now, port, Frame { renewals, ..frame.into() }, fabric)
             }
             Some((_, Command::Stall { port, length }, _)) => fabric.stall(now, self.ports[port].0, length),
+            None if now >= self.timeout => self.retransmit(now, fabric),
             None => self.command(now),
+        }
+    }
+
+    fn retransmit(&mut self, now: Time, fabric: &mut Fabric) {
+        self.timeout = self
+            .plan
+            .workload
+            .ack_timeout
+            .map(|timeout| now + timeout)
+            .filter(|&next| next < self.plan.duration)
+            .unwrap_or(Time::NEVER);
+        for index in 0..self.qps.len() {
+            if let Some((port, qp)) = &mut self.qps[index]
+                && now < self.plan.duration
+                && qp.times_out(&mut self.outputs)
+            {
+                fabric.count_timeout(self.ports[*port].0);
+                self.hand_on(now, index, fabric);
+            }
         }
     }
 
@@ -200,6 +223,10 @@ impl<'a> Host<'a> {
                 Output::Arrived { message, class, intact } => {
                     let at = self.clock.stamp_completion(now, resolution);
                     self.sequencer.arrived(index / 2, Arrival { at, message, class }, intact);
+                    if self.plan.workload.ping_pong {
+                        self.free_at = self.free_at.max(now);
+                        self.plan_wake();
+                    }
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! The model's RoCE transport: RC, UC and UD, with go-back-N on a NAK. It never times out.
+//! The model's RoCE transport: RC, UC and UD, with go-back-N on a NAK or a timeout.
 
 use std::collections::VecDeque;
 
@@ -34,6 +34,8 @@ pub(super) struct Qp<'a> {
     whole: bool,
     /// The messages posted and not yet acknowledged.
     outstanding: VecDeque<u32>,
+    /// The first of those when the timer was last looked at.
+    awaited: Option<u32>,
     expected_psn: Psn,
     gap_reported: bool,
     /// The payload of the verified SEND being received.
@@ -70,6 +72,7 @@ impl<'a> Qp<'a> {
             fault_flags,
             whole: whole || flow.verify,
             outstanding: VecDeque::new(),
+            awaited: None,
             expected_psn: far.psn,
             gap_reported: false,
             received: Vec::new(),
@@ -193,6 +196,13 @@ impl<'a> Qp<'a> {
         }
     }
 
+    /// To be called once in each ACK timeout. If nothing has completed since the last call, it sends all again and says so.
+    pub(super) fn times_out(&mut self, out: &mut Vec<Output>) -> bool {
+        let first = self.outstanding.front().copied();
+        let stuck = std::mem::replace(&mut self.awaited, first).filter(|&message| first == Some(message));
+        stuck.inspect(|&message| self.go_back(self.psn_of(message, 0), out)).is_some()
+    }
+
     fn go_back(&mut self, psn: Psn, out: &mut Vec<Output>) {
         self.complete_up_to(psn - 1, out);
         for &message in &self.outstanding {
@@ -221,7 +231,10 @@ impl<'a> Qp<'a> {
                 if packet.bth.opcode == Opcode::READ_REQUEST { self.packets_per_message() } else { 1 };
             (self.expected_psn, self.gap_reported) = (self.expected_psn + packets, false);
         }
-        if ahead == 0 || self.fault_flags.has(FaultFlag::ExecutesDuplicates) {
+        if ahead == 0
+            || packet.bth.opcode == Opcode::READ_REQUEST
+            || self.fault_flags.has(FaultFlag::ExecutesDuplicates)
+        {
             self.execute(packet, out);
         }
         if packet.bth.ack_request {

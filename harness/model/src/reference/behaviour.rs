@@ -46,7 +46,7 @@ pub struct Behaviour {
     /// The settings of the NIC and the switch before faults and `--set`.
     pub(super) reported: [Settings; 2],
     pub(super) hidden: Vec<String>,
-    pub(super) black_box: bool,
+    pub(crate) black_box: bool,
     pub(super) speed: BitRate,
     /// Each override as a flag, with the kind of device that it changes; `None` for both.
     applied: Vec<(String, Option<Kind>)>,

@@ -2,12 +2,13 @@
 //!
 //! The model keeps its own addresses. Those in the file say which IP versions there are, and where routers stand.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv6Addr};
 
 use ipnet::IpNet;
 use rocecheck_core::profile::keys;
 use rocecheck_core::record::Kind;
-use rocecheck_core::{Cable, LinkEnd, PauseSource, Port, Route, Topology};
+use rocecheck_core::{Cable, LinkEnd, Metric, PauseSource, Port, Route, Topology};
 use rocecheck_labfile::{self as labfile, End, LabFile};
 
 use super::{Behaviour, HostModel, OverrideError};
@@ -20,16 +21,17 @@ impl Behaviour {
         for spec in &file.ports {
             host_model.add_port(&mut lab, &spec.name, "");
         }
-        let components = file.components();
+        let mut routed = BTreeSet::new();
+        for names in file.components().into_iter().map(BTreeSet::from_iter) {
+            if is_routed(&Vec::from_iter(file.ports.iter().filter(|port| names.contains(port.name.as_str()))))
+            {
+                routed.extend(names);
+            }
+        }
         for (spec, port) in file.ports.iter().zip(&mut lab.ports) {
             self.equip(port, !spec.judged.only_serves);
             adapt(port, spec);
-            let together = components.iter().find(|names| names.contains(&spec.name.as_str()));
-            if is_routed(
-                file.ports
-                    .iter()
-                    .filter(|other| together.is_some_and(|names| names.contains(&other.name.as_str()))),
-            ) {
+            if routed.contains(spec.name.as_str()) {
                 let all = [IpNet::V4(Default::default()), IpNet::V6(Default::default())];
                 lab.routes.insert(spec.name.clone(), all.map(|to| Route { to, via: Some(to.addr()) }).into());
             }
@@ -72,6 +74,11 @@ impl Behaviour {
                         .contains_key(keys::XOFF.name)
                         .then(|| keys::XOFF.set(this.reported[1].buffer.xoff)),
                 );
+                let is_narrow = this.settings(&nic, None).has(FaultFlag::NarrowPcie);
+                nic.facts.insert(
+                    "PCIe".into(),
+                    format!("{}32 GT/s x16", if is_narrow { "32 GT/s x8, of " } else { "" }),
+                );
                 nic.facts.insert("Host".into(), port.host.clone());
                 nic.facts.extend(
                     lab.cable_of(name).map(|(cable, _)| ("Link speed".into(), cable.speed.to_string())),
@@ -101,14 +108,15 @@ impl Behaviour {
 }
 
 /// Whether `ports`, which are cabled together, lie in several subnets or name a router.
-fn is_routed<'a>(ports: impl Iterator<Item = &'a labfile::Port> + Clone) -> bool {
+fn is_routed(ports: &[&labfile::Port]) -> bool {
     let subnets = || {
-        ports.clone().flat_map(|port| &port.addresses).filter(|net| net.prefix_len() < net.max_prefix_len())
+        ports.iter().flat_map(|port| &port.addresses).filter(|net| net.prefix_len() < net.max_prefix_len())
     };
-    let is_apart = |one: &IpNet| {
+    let is_apart = |one: IpNet| {
         subnets().any(|other| other.addr().is_ipv4() == one.addr().is_ipv4() && !one.contains(&other.addr()))
     };
-    ports.clone().any(|port| port.next_hop.is_some()) || subnets().any(is_apart)
+    ports.iter().any(|port| port.next_hop.is_some())
+        || BTreeSet::from_iter(subnets().map(IpNet::trunc)).into_iter().any(is_apart)
 }
 
 fn adapt(port: &mut Port, spec: &labfile::Port) {
@@ -118,6 +126,7 @@ fn adapt(port: &mut Port, spec: &labfile::Port) {
         (spec.host.clone(), spec.interface.clone(), port.ipv6.map(routable));
     let has_ipv4 = spec.addresses.is_empty() || spec.addresses.iter().any(|net| net.addr().is_ipv4());
     port.ipv4 = port.ipv4.filter(|_| has_ipv4);
+    port.instruments.counters.extend([Metric::SequenceNaks, Metric::Timeouts, Metric::CrcErrors]);
     port.obeys_pfc = spec.obeys_pfc != Some(false);
     if spec.sends_pfc == Some(false) {
         port.instruments.pauses = PauseSource::Nothing;

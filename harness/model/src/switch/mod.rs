@@ -97,7 +97,7 @@ impl Switch {
         let Some(route) = frame.packet().map(|packet| packet.route) else {
             return self.receive_control(now, ingress, &frame);
         };
-        let Some(&(out, mac)) = self.table.ports.get(&route.destination.ip) else { return };
+        let Some((out, mac)) = self.table.choose(&route) else { return };
         let (mut class, priority) =
             (route.class, self.settings[ingress].classify(&frame.bytes, route.class.dscp()));
         if self.table.routes {
@@ -132,7 +132,17 @@ impl Switch {
             return;
         }
         let queue = &mut self.egress[out].queues[priority.index()];
+        let is_shut_out = || {
+            queued.frame.len > 256
+                && queue
+                    .frames
+                    .iter()
+                    .rev()
+                    .take(4)
+                    .any(|other| other.ingress != ingress && other.frame.len > 256)
+        };
         let fits = match counted {
+            _ if self.settings[out].has(FaultFlag::DropsUnderLoad) && is_shut_out() => false,
             true => self.buffer.admit(ingress, priority, size),
             false => queue.depth + size <= self.settings[out].buffer.lossy_limit,
         };

@@ -30,6 +30,7 @@ pub fn bare(id: &str, verdict: Verdict, reason: &str) -> CaseResult {
         device_seconds: 0.042,
         wall_seconds: 1.25,
         command: format!("rocecheck run {id} --testbed model --speed 100G --seed 7"),
+        soak: None,
         waiver: None,
     }
 }

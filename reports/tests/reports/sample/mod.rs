@@ -31,6 +31,7 @@ pub fn run_of(devices: Vec<DeviceResult>) -> Run {
         filters: Vec::new(),
         selectable: 0,
         judged_again: None,
+        soak_unfinished: false,
         launch: Default::default(),
         devices,
     }

@@ -16,6 +16,8 @@ pub enum Document {
     Profile,
     /// results.json.
     Results,
+    /// A scenario file.
+    Scenario,
     /// A file of waivers.
     Waivers,
 }
@@ -34,15 +36,17 @@ pub fn of(document: Document) -> Value {
                 json!({"description": "The built-in profile under this one.", "enum": names});
             profile
         }
+        Document::Scenario => schema("rocecheck scenario file", rocecheck_suites::rack::scenario::TOP, false),
         Document::Results => schemars::schema_for!(Run).to_value(),
         Document::Waivers => {
             let mut waivers = schema("rocecheck's waivers", waiver::TOP, false);
-            let (ids, table) = (
-                Vec::from_iter(rocecheck_suites::cases().map(|case| case.id)),
+            let rack = rocecheck_suites::rack::cases().into_iter().map(|case| case.id);
+            let ids = Vec::from_iter(rocecheck_suites::cases().map(|case| case.id.into()).chain(rack));
+            let (id, table) = (
+                json!({"anyOf": [{"enum": ids}, {"type": "string", "pattern": "^scenario::"}]}),
                 &mut waivers["properties"]["waiver"]["items"],
             );
-            table["properties"]["case"]["anyOf"] =
-                json!([{"enum": ids}, {"type": "array", "minItems": 1, "items": {"enum": ids}}]);
+            table["properties"]["case"]["anyOf"] = json!([id, {"type": "array", "minItems": 1, "items": id}]);
             table["anyOf"] = json!([{"required": ["case"]}, {"required": ["untested"]}]);
             waivers
         }

@@ -5,6 +5,7 @@ use rocecheck_core::{Change, Finding, RemoteShell, Time};
 use rocecheck_labfile::LabFile;
 use rocecheck_reports::{Terminal, findings_text, table};
 use rocecheck_suites::may_disable_a_port;
+use rocecheck_suites::rack::RackCase;
 use serde::Serialize;
 use serde_json::json;
 
@@ -32,7 +33,7 @@ struct Storms<'a> {
     may_disable_a_port: bool,
 }
 
-pub fn show(target: &AnyTestbed, jobs: &[Job], format: Format) -> Result<u8> {
+pub fn show(target: &AnyTestbed, jobs: &[Job], rack: &[RackCase], format: Format) -> Result<u8> {
     let controller =
         target.controller().ok_or_else(|| Failure("--dry-run is for a lab; add --lab FILE".into()))?;
     let (file, mut findings) = (controller.file(), controller.problems());
@@ -41,7 +42,11 @@ pub fn show(target: &AnyTestbed, jobs: &[Job], format: Format) -> Result<u8> {
         .iter()
         .flat_map(|job| job.items.iter().flat_map(|item| storms(&job.device.name, item)))
         .collect();
-    let steps = steps(file, storms.iter().any(|storms| storms.may_disable_a_port));
+    let mut steps = steps(file, storms.iter().any(|storms| storms.may_disable_a_port));
+    steps.extend(
+        rack.iter()
+            .map(|case| Step { on: "all ports".into(), what: format!("Run {}. {}", case.id, case.method) }),
+    );
     match format {
         Format::Text => output::print(&text(file, jobs, &steps, &storms, &findings))?,
         Format::Json => {

@@ -9,6 +9,7 @@ use rocecheck_core::profile::Source;
 use rocecheck_core::record::{CaseResult, DeviceResult, FORMAT, Identifier, Launch, Run as Record};
 use rocecheck_core::{IpVersion, shell_line};
 use rocecheck_reports::PROFILE;
+use rocecheck_suites::rack::RackCase;
 
 use crate::options::{Run, TestbedName};
 use crate::testbed::AnyTestbed;
@@ -18,6 +19,7 @@ pub fn record(
     source: Option<&Source>,
     target: &AnyTestbed,
     jobs: &[Job],
+    rack: &[RackCase],
     started: String,
 ) -> Record {
     let launch = launch(options, source, target);
@@ -32,9 +34,10 @@ pub fn record(
         seed: options.testbed_options.seed,
         command: command_line(),
         filters: options.filters.clone(),
-        selectable: all.variants(IpVersion::Ipv4).count(),
+        selectable: if rack.is_empty() { all.variants(IpVersion::Ipv4).count() } else { 0 },
         judged_again: None,
-        devices: jobs.iter().map(|job| device(options, target, job, &launch, profile)).collect(),
+        soak_unfinished: options.is_soak(),
+        devices: jobs.iter().map(|job| device(options, target, job, rack, &launch, profile)).collect(),
         launch,
     }
 }
@@ -52,7 +55,9 @@ pub fn profile_word(source: &Source) -> &str {
 fn launch(options: &Run, source: Option<&Source>, target: &AnyTestbed) -> Launch {
     let (folder, lab) =
         (env::current_dir().ok(), options.lab.as_ref().and_then(|lab| path::absolute(lab).ok()));
-    let paths = folder.iter().chain(&lab).map(|path| Identifier::Path(path.display().to_string()));
+    let scenarios = Vec::from_iter(options.scenarios.iter().flat_map(path::absolute));
+    let paths =
+        folder.iter().chain(&lab).chain(&scenarios).map(|path| Identifier::Path(path.display().to_string()));
     let host =
         fs::read_to_string("/proc/sys/kernel/hostname").map(|name| Identifier::Host(name.trim().into()));
     let users = ["USER", "SUDO_USER"].into_iter().flat_map(env::var).map(Identifier::User);
@@ -77,6 +82,7 @@ fn device(
     options: &Run,
     target: &AnyTestbed,
     job: &Job,
+    rack: &[RackCase],
     launch: &Launch,
     profile: Option<&str>,
 ) -> DeviceResult {
@@ -89,8 +95,16 @@ fn device(
     let result = |item: &Item| {
         let mut result = item.unrun().unwrap_or_else(|| item.interrupted());
         job::enforce(&options.require, &mut result);
-        CaseResult { command: repeat_command(options, launch, profile, &device.name, &flags, item), ..result }
+        CaseResult {
+            command: repeat_command(options, launch, profile, &device.name, &flags, (item.case.id, item.ip)),
+            ..result
+        }
     };
+    let of_rack = |(result, ip): (CaseResult, _)| CaseResult {
+        command: repeat_command(options, launch, profile, &device.name, &flags, (&result.id, ip)),
+        ..result
+    };
+    let of_rack = super::rack::outline(options, target.testbed().lab(), job, rack).into_iter().map(of_rack);
     DeviceResult {
         name: device.name.clone(),
         kind: device.kind,
@@ -99,7 +113,7 @@ fn device(
         facts: device.facts.clone(),
         configuration: device.configuration.clone(),
         profile: job.profile.clone(),
-        cases: job.items.iter().map(result).collect(),
+        cases: job.items.iter().map(result).chain(of_rack).collect(),
         untested: Vec::new(),
         alterations,
     }
@@ -111,14 +125,14 @@ fn repeat_command(
     profile: Option<&str>,
     device: &str,
     alterations: &[String],
-    item: &Item,
+    (id, ip): (&str, IpVersion),
 ) -> String {
     let (target, own) = (&options.testbed_options, options.own_testbed());
     let flags = [
         ("--device", Some(device.into())),
         ("--lab", launch.lab.as_ref().map(|lab| Path::new(lab).display().to_string())),
         ("--testbed", own.map(|testbed| testbed.name().into())),
-        ("--ip", options.ip.map(|_| item.ip.to_string())),
+        ("--ip", options.ip.map(|_| ip.to_string())),
         ("--speed", target.speed.map(|speed| format!("{}G", speed.0 as f64 / 1e9))),
         ("--seed", own.map(|_| target.seed.to_string())),
         ("--profile", profile.map(String::from)),
@@ -131,11 +145,14 @@ fn repeat_command(
         .iter()
         .filter_map(|flag| flag.split_once(' '))
         .map(|(flag, value)| (flag, Some(value.into())));
-    let words = flags.into_iter().chain(altered).flat_map(|(flag, value)| match value {
+    let scenarios = options.scenarios.iter().filter(|_| id.starts_with("scenario::"));
+    let scenarios = scenarios
+        .map(|file| ("--scenario", path::absolute(file).ok().map(|file| file.display().to_string())));
+    let words = flags.into_iter().chain(scenarios).chain(altered).flat_map(|(flag, value)| match value {
         // On its own it would be taken for a flag.
         Some(value) if value.starts_with('-') => vec![format!("{flag}={value}")],
         Some(value) => vec![flag.into(), value],
         None => Vec::new(),
     });
-    shell_line(["rocecheck", "run", item.case.id].map(String::from).into_iter().chain(words).chain(switches))
+    shell_line(["rocecheck", "run", id].map(String::from).into_iter().chain(words).chain(switches))
 }

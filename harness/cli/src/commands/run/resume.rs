@@ -4,7 +4,7 @@ use std::env;
 use std::path::{self, Path};
 
 use rocecheck_core::profile::{CONFIGURATION, Layer, Source, keys};
-use rocecheck_core::record::{DeviceResult, Identities, Run as Record, Verdict};
+use rocecheck_core::record::{CaseResult, DeviceResult, Identities, Run as Record, Verdict};
 use rocecheck_core::store::Store;
 use rocecheck_labfile::LabFile;
 
@@ -105,9 +105,11 @@ impl Earlier {
         if !record.devices.iter().map(shape).eq(outline.devices.iter().map(shape)) {
             return Err(changed("its devices or its cases are others now".into()));
         }
-        let is_kept = |verdict| !matches!(verdict, Verdict::Error | Verdict::Skipped);
+        let is_kept = |case: &CaseResult| {
+            case.soak.is_some() || !matches!(case.verdict, Verdict::Error | Verdict::Skipped)
+        };
         for (then, now) in record.devices.iter().zip(&mut outline.devices) {
-            if then.cases.iter().any(|case| is_kept(case.verdict)) {
+            if then.cases.iter().any(is_kept) {
                 // Nothing is known of a device that is out of reach, so it stays as it was.
                 if now.provenance.real.is_empty() && !now.emulated {
                     now.clone_from(then);
@@ -121,7 +123,7 @@ impl Earlier {
         }
         for (then, now) in record.devices.into_iter().zip(&mut outline.devices) {
             for (old, new) in then.cases.into_iter().zip(&mut now.cases) {
-                if is_kept(old.verdict) {
+                if is_kept(&old) {
                     *new = old;
                 } else {
                     store.discard_case(&now.name, new)?;

@@ -1,5 +1,6 @@
 //! `traffic`: RC QPs with a chosen class between two ports. It is one plan on a lab of one cable.
 
+mod latency;
 mod throughput;
 
 use std::time::{Duration, Instant};
@@ -8,10 +9,12 @@ use clap::{Args, ValueEnum};
 use rocecheck_controller::{Controller, Intent};
 use rocecheck_core::{
     BitRate, Evidence, Flow, IpVersion, Load, Operation, Pcp, Plan, RemoteShell, Testbed, Time, Transport,
+    Workload,
 };
 use rocecheck_frames::{Dscp, Ecn, TrafficClass};
 use rocecheck_labfile::{Cable, End, Host, LabFile, Port};
 
+use self::latency::Latency;
 use self::throughput::Throughput;
 use crate::hosts::HostOptions;
 use crate::output::Format;
@@ -44,9 +47,12 @@ pub struct Traffic {
     /// What each message is.
     #[arg(long, default_value = "write")]
     operation: Verb,
-    /// The size of each message.
-    #[arg(long, default_value = "64KiB", value_parser = values::message)]
-    size: u32,
+    /// Time round trips instead: each SEND is answered by one, and the next waits for that.
+    #[arg(long, conflicts_with_all = ["qps", "operation", "window", "rate"])]
+    latency: bool,
+    /// The size of each message [default: 64KiB, or 2 bytes with --latency].
+    #[arg(long, value_parser = values::message)]
+    size: Option<u32>,
     /// The most messages outstanding on one QP [default: 128, or fewer with many QPs].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16384))]
     window: Option<u32>,
@@ -59,6 +65,9 @@ pub struct Traffic {
     /// How long the QPs live; 600s at most.
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = values::length)]
     duration: Duration,
+    /// How long a QP waits for an ACK before it retransmits.
+    #[arg(long, value_name = "TIME", default_value = "67ms", value_parser = values::length)]
+    ack_timeout: Duration,
     /// Send although someone else's QPs or traffic are on a port.
     #[arg(long)]
     force: bool,
@@ -130,8 +139,8 @@ impl Traffic {
         };
         let (class, duration) =
             (TrafficClass::new(self.dscp, ecn), Time::from_seconds(self.duration.as_secs_f64()));
-        let every =
-            self.rate.map_or(Time::ZERO, |rate| rate.time_of_bits(u64::from(self.size) * 8) * self.qps);
+        let size = self.size.unwrap_or(if self.latency { 2 } else { 64 << 10 });
+        let every = self.rate.map_or(Time::ZERO, |rate| rate.time_of_bits(u64::from(size) * 8) * self.qps);
         let window = self.window.unwrap_or((OUTSTANDING / self.qps).min(128));
         let end = |port: &String| rocecheck_core::End { port: port.clone(), phantom: None };
         let flow = |index| Flow {
@@ -145,14 +154,23 @@ impl Traffic {
             pcp: Pcp::OF_DSCP,
             reply_pcp: Pcp::OF_DSCP,
             through_cm: false,
-            message: self.size,
+            message: size,
             verify: false,
             load: Load {
                 count: self.count.unwrap_or(u32::MAX),
                 ..Load::paced(every / self.qps * index, duration, every, window)
             },
         };
-        Plan { flows: (0..self.qps).map(flow).collect(), ..Plan::new("traffic", duration) }
+        let flows = match (self.latency, Flow { operation: Operation::Send, ..flow(0) }) {
+            (true, ping) => vec![ping.clone(), Flow { from: end(&self.to), to: end(&self.from), ..ping }],
+            (false, _) => (0..self.qps).map(flow).collect(),
+        };
+        let ack_timeout = Some(Time::from_seconds(self.ack_timeout.as_secs_f64()));
+        Plan {
+            flows,
+            workload: Workload { ack_timeout, ping_pong: self.latency, ..Workload::default() },
+            ..Plan::new("traffic", duration)
+        }
     }
 }
 
@@ -186,6 +204,11 @@ pub fn traffic(arguments: &Traffic, format: Format) -> Result<u8> {
     let interrupted =
         |failure| if cancel.is_cancelled() { Failure("the traffic was interrupted".into()) } else { failure };
     let (evidence, set_up) = ended.map_err(interrupted)?;
+    if arguments.latency {
+        let latency = Latency::of(&plan, &evidence);
+        format.print(&latency, || latency.text())?;
+        return Ok(latency.has_failure().into());
+    }
     let throughput = Throughput::of(&plan, &evidence, set_up);
     format.print(&throughput, || throughput.text())?;
     Ok(throughput.has_failure().into())

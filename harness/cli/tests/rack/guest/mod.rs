@@ -1,6 +1,7 @@
 //! Tests of a whole lab, controller included, inside one guest. Its clock counts instructions, so load on this machine
 //! changes no verdict and no time.
 
+mod acceptance;
 mod by_hand;
 mod failures;
 mod fixture;

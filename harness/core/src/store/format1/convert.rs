@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
 
 use rocecheck_frames::capture::Record;
 use rocecheck_frames::{Mac, Priority, Psn, Qpn, Quanta, TrafficClass};
 
-use crate::{BitRate, Pcp, Time};
+use crate::{BitRate, Pcp, Time, Workload};
 
 pub trait Stored<W> {
     fn store(working: W) -> Self;
@@ -94,6 +95,25 @@ unchanged!(bool, u8, u16, u32, u64, usize, f64, (f64, f64), String, OsString, BT
 unchanged!(Mac, Priority, IpAddr, Ipv4Addr, Ipv6Addr);
 // Picoseconds, bit/s, the TOS byte, and others as they are on the wire.
 numbers!(i64 => Time, u64 => BitRate, u8 => TrafficClass, u16 => Quanta, u32 => Qpn, Option<Priority> => Pcp);
+
+/// The plans that have one are not stored.
+impl Stored<Workload> for () {
+    fn store(_: Workload) -> Self {}
+
+    fn load(self) -> Workload {
+        Workload::default()
+    }
+}
+
+impl<W: Clone, S: Stored<W>> Stored<Arc<BTreeMap<String, W>>> for BTreeMap<String, S> {
+    fn store(working: Arc<BTreeMap<String, W>>) -> Self {
+        <Self as Stored<BTreeMap<String, W>>>::store(Arc::unwrap_or_clone(working))
+    }
+
+    fn load(self) -> Arc<BTreeMap<String, W>> {
+        Arc::new(<Self as Stored<BTreeMap<String, W>>>::load(self))
+    }
+}
 
 impl Stored<Psn> for u32 {
     fn store(working: Psn) -> Self {

@@ -20,6 +20,8 @@ structs! {
         selectable: usize,
         #[serde(skip_serializing_if = "Option::is_none")]
         judged_again: Option<JudgedAgain>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        soak_unfinished: bool,
         #[serde(default = "no_launch")]
         launch: Launch,
         devices: Vec<DeviceResult>,
@@ -100,8 +102,14 @@ structs! {
         wall_seconds: f64,
         command: String,
         #[serde(skip_serializing_if = "Option::is_none")]
+        soak: Option<Soak>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         waiver: Option<Waiver>,
     }
+
+    struct Soak for record::Soak { verdicts: BTreeMap<Verdict, u32>, reason: String, events: Vec<SoakEvent>, seconds: f64 }
+
+    struct SoakEvent for record::SoakEvent { repeat: u32, at: String, seconds: f64, verdict: Verdict, reason: String }
 
     struct Row for record::Row {
         port: String,
@@ -152,6 +160,7 @@ enums! {
         Command(line: String),
     }
 
+    #[derive(Eq, Ord)]
     enum Verdict for record::Verdict { Fail, Error, Inconclusive, Pass, Skipped }
 
     enum SkipKind for record::SkipKind { OtherKind, NotClaimed, LabLacks, NoEvidence }

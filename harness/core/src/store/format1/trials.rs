@@ -112,6 +112,8 @@ structs! {
         reads_counters: bool,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         counter_specs: Vec<CounterSpec>,
+        #[serde(skip)]
+        workload: (),
     }
 
     struct Flow for plan::Flow {
