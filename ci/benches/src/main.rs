@@ -1,11 +1,13 @@
 //! The measurements of `ci/bench`, which builds this program and starts it.
 
+mod agents;
 mod analysis;
 mod captures;
 mod completions;
 mod figure;
 mod injection;
 mod programs;
+mod rack;
 mod rdma;
 mod suites;
 
@@ -50,6 +52,13 @@ const ROWS: &[Row] = &[
     Row { name: "loop", measure: completions::null_device, place: Place::NullDevice },
     Row { name: "evidence", measure: completions::ten_minutes, place: Place::Here },
     Row { name: "qps", measure: rdma::many_qps, place: Place::Here },
+    Row { name: "loss", measure: rdma::write_with_loss, place: Place::Here },
+    Row { name: "latency", measure: rdma::latency, place: Place::Here },
+    Row { name: "search", measure: rdma::bad_port, place: Place::Here },
+    Row { name: "agents", measure: agents::controller, place: Place::Veth },
+    Row { name: "planning", measure: rack::planning, place: Place::Here },
+    Row { name: "soak", measure: rack::soak, place: Place::Here },
+    Row { name: "rack", measure: rack::device_time, place: Place::Here },
     Row { name: "watchdog", measure: suites::watchdog, place: Place::Here },
     Row { name: "nic", measure: suites::nic, place: Place::Here },
     Row { name: "switch", measure: suites::switch, place: Place::Here },
@@ -68,6 +77,9 @@ fn main() -> ExitCode {
 }
 
 fn bench(arguments: &[String]) -> Result<bool> {
+    if let Some(root) = env::var_os(agents::ROOT) {
+        return agents::serve(root.into()).map(|()| true);
+    }
     let [program, scratch, runs, names @ ..] = arguments else {
         return Err("start this through ci/bench".into());
     };

@@ -8,6 +8,7 @@ use std::time::Instant;
 use crate::Result;
 
 /// What every row works with.
+#[derive(Clone)]
 pub struct Context {
     /// The `rocecheck` under test.
     pub program: PathBuf,
@@ -39,6 +40,20 @@ impl Context {
     /// `command` on the first core that this process may use.
     pub fn on_one_core(&self, command: &Command) -> Result<Command> {
         Ok(self.under("taskset", &format!("-c {}", cores()?[0]), command))
+    }
+
+    /// Runs `command`, which must end with one of `codes`, and gives its peak resident size in bytes.
+    pub fn peak_memory(&self, command: &Command, codes: &[i32]) -> Result<f64> {
+        run(&mut self.under("time", "--quiet -f %M -o memory", command), codes)?;
+        Ok(std::fs::read_to_string(self.file("memory"))?.trim().parse::<f64>()? * 1024.0)
+    }
+
+    /// Makes room for a run into the folder `run`.
+    pub fn clear_run(&self) -> Result<()> {
+        if self.file("run").exists() {
+            std::fs::remove_dir_all(self.file("run"))?;
+        }
+        Ok(())
     }
 
     pub fn file(&self, name: impl AsRef<Path>) -> PathBuf {

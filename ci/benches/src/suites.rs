@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use rocecheck_core::Unit;
-use rocecheck_core::store::Store;
+use rocecheck_core::store::{Store, StoredTrials};
+use rocecheck_core::{Trial, Unit};
 
 use crate::Result;
 use crate::figure::{Figure, Target, series};
@@ -23,14 +23,27 @@ const SLOW_WATCHDOG: &str =
 
 /// Runs the suites into a fresh folder. Every case must pass or be skipped. Gives the seconds that it took.
 fn run_suites(context: &Context, options: &str) -> Result<(f64, Store)> {
-    let folder = context.file("run");
-    if folder.exists() {
-        fs::remove_dir_all(&folder)?;
-    }
+    context.clear_run()?;
     Ok((
         run(&mut context.rocecheck(&format!("run --out run {options}")), &[0])?.seconds,
-        Store::open(&folder),
+        Store::open(&context.file("run")),
     ))
+}
+
+/// The seconds that a lab would add to the trials of an attempt.
+pub fn set_up(stored: &StoredTrials) -> f64 {
+    let charge = |Trial { plan, .. }: &Trial| {
+        let qps = plan.ends().filter(|(_, _, end)| end.phantom.is_none()).count();
+        trial_set_up(qps, plan.reads_counters, plan.counter_specs.len())
+    };
+    stored.trials.iter().chain(stored.invalid.iter().map(|invalid| &invalid.trial)).map(charge).sum()
+}
+
+pub fn trial_set_up(qps: usize, reads_counters: bool, testers: usize) -> f64 {
+    PER_TRIAL
+        + PER_QP * qps as f64
+        + 2.0 * PER_READING * f64::from(u8::from(reads_counters))
+        + PER_TESTER * testers as f64
 }
 
 /// The seconds of a run on the model: those of its plans, and those with set-up and counter waits.
@@ -41,14 +54,7 @@ fn device_time(context: &Context, options: &str, seed: &mut u32) -> Result<[f64;
     for device in store.load_run()?.devices {
         for case in device.cases.iter().filter(|case| case.trials > 0) {
             planned += case.device_seconds;
-            let stored = store.load_attempt(&device.name, case, 1)?;
-            for trial in stored.trials.iter().chain(stored.invalid.iter().map(|invalid| &invalid.trial)) {
-                let qps = trial.plan.ends().filter(|(_, _, end)| end.phantom.is_none()).count();
-                added += PER_TRIAL
-                    + PER_QP * qps as f64
-                    + 2.0 * PER_READING * f64::from(u8::from(trial.plan.reads_counters));
-                added += PER_TESTER * trial.plan.counter_specs.len() as f64;
-            }
+            added += set_up(&store.load_attempt(&device.name, case, 1)?);
         }
     }
     Ok([planned, planned + added])

@@ -7,6 +7,7 @@ mod paced_storms;
 mod pause_command;
 mod ports;
 mod queue_pair;
+mod sleep;
 mod stall_detector;
 mod storm;
 mod timed;

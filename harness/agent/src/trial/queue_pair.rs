@@ -291,8 +291,11 @@ impl QueuePair {
                 (arrived.map(TrafficClass), self.arrived_hop_limit.or(hop_limit));
             start += GRH_LEN;
         }
-        self.memory.read(start, &mut self.payload)?;
-        let intact = self.payload.iter().zip(pattern(message)).all(|(&found, sent)| found == sent);
+        let mut intact = true;
+        if self.flow.verify {
+            self.memory.read(start, &mut self.payload)?;
+            intact = self.payload.iter().zip(pattern(message)).all(|(&found, sent)| found == sent);
+        }
         self.post_receive(number)?;
         Ok((Arrival { at, message, class }, intact))
     }

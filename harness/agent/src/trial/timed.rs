@@ -1,11 +1,7 @@
 //! The timed loop. It allocates nothing and takes no lock of its own for a message or a completion.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::os::fd::AsFd;
-use std::time::Duration;
 
-use nix::poll::{PollFd, PollFlags, ppoll};
 use rdma_shim::{Clock, Completion, Cq, StallQueue, monotonic_ns};
 use rocecheck_core::sequencer::{Command, Sequencer};
 use rocecheck_core::{Port, Side, Time, Traffic};
@@ -14,6 +10,7 @@ use rocecheck_linux::wire::BackupSender;
 use super::Environment;
 use super::ports::Sender;
 use super::queue_pair::{QueuePair, owner};
+use super::sleep::Sleeper;
 use super::storm::TightStorm;
 use crate::{AgentError, Doing};
 
@@ -71,21 +68,20 @@ impl Instruments {
         environment: &Environment<'_>,
     ) -> Result<(), AgentError> {
         let Environment { backend, abort, spins, .. } = *environment;
-        let events: io::Result<Vec<_>> = self.cqs.iter().map(|cq| cq.as_fd().try_clone_to_owned()).collect();
-        let events = events.doing("copy a descriptor")?;
-        let descriptors = events.iter().map(AsFd::as_fd).chain([abort.as_fd()]);
-        let mut waiting: Vec<_> = descriptors.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        // A queue is armed only before a sleep, so that completions which come meanwhile cost no event.
-        let mut armed = vec![false; self.cqs.len()];
+        let mut sleeper =
+            Sleeper::new(&self.cqs, abort, self.is_ping_pong).doing("prepare to wait for completions")?;
         // When the clock was last read, and a time after which every waiting completion came.
         let (mut now, mut emptied) = (Time(i64::MIN), Time(i64::MIN));
+        let mut has_pinged = false;
         while abort.reason().is_none() {
-            let drained = self.collect(sequencer, timeline, emptied)?;
+            // Nothing can have answered a ping that has only just been posted.
+            let drained = std::mem::take(&mut has_pinged) || self.collect(sequencer, timeline, emptied)?;
             emptied = if drained { now } else { emptied };
             now = timeline.local(monotonic_ns());
             match sequencer.poll(now) {
                 Some(Command::Post { flow, message, count }) => {
                     self.qps[2 * flow].as_mut().map_or(Ok(()), |qp| qp.post(message, count))?;
+                    has_pinged = self.is_ping_pong;
                 }
                 Some(Command::Send { port, frame }) => self.send_on_time(port, &frame, now, timeline)?,
                 Some(Command::Stall { port, length }) => match self.stall_queues.get_mut(&port) {
@@ -95,11 +91,7 @@ impl Instruments {
                 },
                 None if now >= timeline.end => break,
                 None if drained && !spins && sequencer.deadline() - now > SPIN => {
-                    match armed.contains(&false) {
-                        // What came before it was armed gives no event, so the queues are polled once more.
-                        true => self.arm(&mut armed)?,
-                        false => self.wait(&mut waiting, &mut armed, sequencer.deadline() - now)?,
-                    }
+                    sleeper.sleep(&self.cqs, now, sequencer.deadline())?;
                 }
                 None => {}
             }
@@ -166,6 +158,11 @@ impl Instruments {
                         }
                     }
                 }
+                // A ping-pong has too few completions to fill a poll.
+                if self.is_ping_pong {
+                    *times_empty += 1;
+                    continue 'queues;
+                }
             }
             drained = false;
         }
@@ -188,28 +185,6 @@ impl Instruments {
                     }
                 }
             }
-        }
-        Ok(())
-    }
-
-    fn arm(&self, armed: &mut [bool]) -> Result<(), AgentError> {
-        for (cq, armed) in self.cqs.iter().zip(armed).filter(|(_, armed)| !**armed) {
-            if self.is_ping_pong { cq.arm_for_solicited() } else { cq.arm() }?;
-            *armed = true;
-        }
-        Ok(())
-    }
-
-    /// Sleeps until a completion or an abort comes, for `longest` at most.
-    fn wait(&self, waiting: &mut [PollFd<'_>], armed: &mut [bool], longest: Time) -> Result<(), AgentError> {
-        match ppoll(waiting, Some(Duration::from_nanos(longest.nanos()).into()), None) {
-            Err(nix::Error::EINTR) => return Ok(()),
-            other => other.doing("wait for completions")?,
-        };
-        for ((cq, armed), _) in
-            self.cqs.iter().zip(armed).zip(waiting).filter(|(_, fd)| fd.any() != Some(false))
-        {
-            *armed &= !cq.take_event()?;
         }
         Ok(())
     }

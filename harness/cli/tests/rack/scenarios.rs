@@ -81,6 +81,16 @@ fn a_flow_that_loses_its_last_packets_goes_on_after_a_timeout() {
     assert_eq!(case(&run, "h2p0", "scenario::own").verdict, Verdict::Skipped);
 }
 
+#[test]
+fn a_port_that_moves_nothing_keeps_to_no_limit() {
+    let (dir, lab) =
+        with(&SHORT.replace("limits.throughput", "# limits.throughput").replace("'ring'", "'pairs'"));
+    let run = run_in(&dir, &lab, "--scenario own.toml --fault dead-link@h3p0");
+    assert!(
+        failed(&run) == ["h2p0", "h3p0"] && case(&run, "h3p0", "scenario::own").reason.contains("stalls 1")
+    );
+}
+
 #[rstest]
 #[case("'ring'", "'rings'", "line 4", "`ring`")]
 #[case("'ring'", "['h0p0 -> h9p0']", "line 4", "no port \"h9p0\"")]

@@ -7,7 +7,7 @@ use rocecheck_core::record::Verdict;
 pub use self::file::{LIMITS, SCENARIO, TOP, parse};
 use super::search::Pair;
 use super::traffic::Messages;
-use super::{Findings, Found, Rack, measurement, outside, verdict_of};
+use super::{Findings, Found, NO_LIMITS, Rack, forbidden, measurement, outside, verdict_of};
 use crate::kit::*;
 
 const SLICE: Time = Time::ms(2_000);
@@ -40,6 +40,8 @@ struct Tally {
     worst: Option<Interval>,
     retransmissions: Option<u64>,
     paused: Option<u64>,
+    /// The slices in which it completed nothing. Limits on errors would show nothing there.
+    stalls: u64,
     /// The least throughput in each part of the time.
     points: Vec<(f64, f64)>,
     /// The first moments at which it retransmitted.
@@ -99,6 +101,7 @@ impl Scenario {
                 };
                 tally.worst =
                     tally.worst.filter(|worst| worst.value <= share).or(Some(Interval::new(share, error)));
+                tally.stalls += u64::from(share == 0.0);
                 let (again, paused) = (
                     rack.retransmissions(&evidence, port),
                     rack.counted(&evidence, port, Metric::PausedNanos),
@@ -129,15 +132,11 @@ impl Scenario {
     fn judge(
         &self,
         port: usize,
-        Tally { worst, retransmissions, paused, points, events }: Tally,
+        Tally { worst, retransmissions, paused, stalls, points, events }: Tally,
         spent: u64,
     ) -> Found {
         let [throughput, again, pauses] = self.limits;
-        let throughput = if self.pattern == Pattern::Incast && port > 0 {
-            Limits::at_least(f64::MIN_POSITIVE)
-        } else {
-            throughput
-        };
+        let throughput = if self.pattern == Pattern::Incast && port > 0 { NO_LIMITS } else { throughput };
         let measurements = vec![
             measurement("throughput", Unit::Ratio, worst, throughput),
             measurement(
@@ -152,6 +151,7 @@ impl Scenario {
                 paused.map(|nanos| Interval::exact(nanos as f64 / spent as f64)),
                 pauses,
             ),
+            forbidden("stalls", Some(stalls)),
         ];
         let unmeasured =
             measurements.iter().find(|found| found.value.is_none() && found.min.or(found.max).is_some());
