@@ -124,9 +124,9 @@ fn the_rounds_do_not_grow_with_the_rack() {
     }
 }
 
-#[test]
-fn bad_ports_among_512_are_named_in_20_draws() {
-    for seed in 0..20 {
+#[rstest]
+fn bad_ports_among_512_are_named_in_20_draws(#[values(0, 5, 10, 15)] first: u64) {
+    for seed in first..first + 5 {
         assert!(names_the_drawn_ports(Fabric::OF_512, seed) <= 2 * 9);
     }
 }
