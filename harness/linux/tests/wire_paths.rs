@@ -9,7 +9,8 @@ use rdma_shim::{BINDINGS, monotonic_ns};
 use rocecheck_frames::pfc::Pfc;
 use rocecheck_frames::{Mac, Priority, Quanta};
 use rocecheck_linux::wire::{
-    BackupSender, Injector, Interface, LONGEST_STORM, Path, Sniffer, SpareCore, Storm,
+    BackupSender, Injector, Interface, LONGEST_STORM, OwnCore, PRIORITY, Path, Sniffer, SpareCore, Storm,
+    run_in_real_time,
 };
 use rocecheck_testkit::{needs, stand_in, veth};
 use rstest::rstest;
@@ -228,6 +229,33 @@ fn raw_packet_qps_carry_a_storm_and_its_capture() {
     Injector::open(&port, &[Path::RawQp]).unwrap().send(&own).unwrap();
     let expected = [vec![(false, frame); held.frames as usize], vec![(false, release), (true, own)]].concat();
     assert_eq!(heard(&mut sniffer), expected);
+}
+
+/// As in a trial, the sender preempts the reader on its core, at any point of a poll.
+#[test]
+fn a_sender_that_preempts_a_capture_loses_no_frame() {
+    if !stand_in::entered(BINDINGS, "") {
+        return;
+    }
+    let (_core, port, count) = (OwnCore::take(), find("lo"), 200);
+    let mut sniffer = Sniffer::open(&port, &[Path::RawQp], 128, &[]).unwrap();
+    let mut injector = Injector::open(&port, &[Path::RawQp]).unwrap();
+    let _ = run_in_real_time(PRIORITY);
+    let frames = thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            let (_, mut frames) = (run_in_real_time(1), Vec::new());
+            while frames.len() < count {
+                frames.extend(heard(&mut sniffer));
+            }
+            frames
+        });
+        for _ in 0..count {
+            thread::sleep(Duration::from_micros(20));
+            injector.send(&pause(9)).unwrap();
+        }
+        reader.join().unwrap()
+    });
+    assert_eq!(frames, vec![(false, pause(9)); count]);
 }
 
 #[needs(namespace)]

@@ -41,7 +41,8 @@ struct cq {
 	struct entry *ring, current;
 	uint32_t size, head, tail, users;
 	int armed, polling;
-	pthread_spinlock_t lock;
+	/* No spinlock: a sender takes it for the device, and may have preempted the poller that holds it. */
+	pthread_mutex_t lock;
 };
 
 struct receive { uint64_t wr_id; struct ibv_sge to; };
@@ -119,9 +120,9 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
 	struct cq *cq = (struct cq *)ex;
 	REQUIRE(!attr->comp_mask && !cq->polling);
-	pthread_spin_lock(&cq->lock);
+	pthread_mutex_lock(&cq->lock);
 	if (step(ex))
-		return pthread_spin_unlock(&cq->lock), ENOENT;
+		return pthread_mutex_unlock(&cq->lock), ENOENT;
 	cq->polling = 1;
 	return 0;
 }
@@ -131,7 +132,7 @@ static void end_poll(struct ibv_cq_ex *ex)
 	struct cq *cq = (struct cq *)ex;
 	REQUIRE(cq->polling);
 	cq->polling = 0;
-	pthread_spin_unlock(&cq->lock);
+	pthread_mutex_unlock(&cq->lock);
 }
 
 static enum ibv_wc_opcode read_opcode(struct ibv_cq_ex *ex) { return ((struct cq *)ex)->current.opcode; }
@@ -143,21 +144,21 @@ static int poll_cq(struct ibv_cq *base, int room, struct ibv_wc *wc)
 {
 	struct cq *cq = (struct cq *)base;
 	int count = 0;
-	pthread_spin_lock(&cq->lock);
+	pthread_mutex_lock(&cq->lock);
 	for (; count < room && !step(&cq->ex); count++) {
 		struct entry *e = &cq->current;
 		wc[count] = (struct ibv_wc){ .wr_id = e->wr_id, .status = e->status, .opcode = e->opcode, .byte_len = e->len };
 	}
-	pthread_spin_unlock(&cq->lock);
+	pthread_mutex_unlock(&cq->lock);
 	return count;
 }
 
 static int arm(struct ibv_cq *base, int solicited)
 {
 	struct cq *cq = (struct cq *)base;
-	pthread_spin_lock(&cq->lock);
+	pthread_mutex_lock(&cq->lock);
 	cq->armed = !solicited;
-	return pthread_spin_unlock(&cq->lock);
+	return pthread_mutex_unlock(&cq->lock);
 }
 
 struct channel { struct ibv_comp_channel channel; struct ibv_cq *cq; };
@@ -170,7 +171,7 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int depth, void *tag, 
 		cq->size *= 2;
 	cq->ring = calloc(cq->size, sizeof(*cq->ring));
 	cq->ex = (struct ibv_cq_ex){ .context = context, .channel = channel, .cq_context = tag, .cqe = depth };
-	pthread_spin_init(&cq->lock, 0);
+	pthread_mutex_init(&cq->lock, NULL);
 	return ((struct channel *)channel)->cq = (struct ibv_cq *)cq;
 }
 
@@ -299,9 +300,9 @@ static void mirror(const struct ibv_sge *frame)
 		int status = frame->length <= buffer->to.length ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR;
 		if (status == IBV_WC_SUCCESS)
 			memcpy((void *)buffer->to.addr, (void *)frame->addr, frame->length);
-		pthread_spin_lock(&cq->lock);
+		pthread_mutex_lock(&cq->lock);
 		complete(cq, (struct entry){ buffer->wr_id, ticks(), 0, status, IBV_WC_RECV, frame->length, 0, qp });
-		pthread_spin_unlock(&cq->lock);
+		pthread_mutex_unlock(&cq->lock);
 	}
 	pthread_mutex_unlock(&port);
 }
@@ -312,7 +313,7 @@ static int post_send(struct ibv_qp *base, struct ibv_send_wr *wr, struct ibv_sen
 	struct cq *cq = (struct cq *)base->send_cq;
 	uint64_t now = ticks();
 	REQUIRE(base->state == IBV_QPS_RTS);
-	pthread_spin_lock(&cq->lock);
+	pthread_mutex_lock(&cq->lock);
 	for (; wr && qp->posted - qp->freed < qp->cap.max_send_wr; wr = wr->next) {
 		qp->posted++, qp->unsignalled++;
 		if (qp->stuck)
@@ -332,7 +333,7 @@ static int post_send(struct ibv_qp *base, struct ibv_send_wr *wr, struct ibv_sen
 			qp->unsignalled = 0;
 		}
 	}
-	pthread_spin_unlock(&cq->lock);
+	pthread_mutex_unlock(&cq->lock);
 	return wr ? (*refused = wr, ENOMEM) : 0;
 }
 
