@@ -114,12 +114,22 @@ fn fitting(setup: &Setup, trial: &Trial, cnps: f64, defers: bool) -> (f64, f64) 
     let length = spacing * marks.len() as f64;
     // The hosts' latency moves each mark, and so each wait for one, by chance. A deferred CNP waits for none.
     let chance = if defers { 0.0 } else { stats::Z * cnps.sqrt() * (spacing / 2.0) / (length / cnps) };
-    let draws = |interval: f64| drawn(marks, Time::from_seconds(interval), defers);
-    let least = stats::edge(0.0, length, 32, |interval| draws(interval) > cnps + 2.0 + chance);
-    let most = stats::edge(0.0, length, 32, |interval| draws(interval) >= cnps - 2.0 - chance);
-    // It also bunches them, which lengthens the mean wait: a little, or by up to half of what it varies beyond their
-    // spacing. That is taken as a tenth of it.
-    let bunched = (setup.latency().seconds() / 10.0 - spacing / 2.0).max(0.0) / 2.0;
+    // It varies by a tenth of itself at most. Some amount of that carries many like gaps between marks across the interval.
+    let (varies, step) = (setup.latency() / 10, &trial.plan.steps[1]);
+    let moved = [0.0, 0.25, 0.5, 1.0].map(|share| {
+        let jitter = Step { at: Time::ZERO, every: Time::ZERO, dither: varies.scaled(share), ..step.clone() };
+        let mut moved =
+            Vec::from_iter(marks.iter().zip(step.count..).map(|(&mark, draw)| mark + jitter.due(draw)));
+        moved.sort_unstable();
+        moved
+    });
+    let draws = |marks: &[Time], interval: f64| drawn(marks, Time::from_seconds(interval), defers);
+    let least = stats::edge(0.0, length, 32, |interval| draws(marks, interval) > cnps + 2.0 + chance);
+    let most = stats::edge(0.0, length, 32, |interval| {
+        moved.iter().any(|marks| draws(marks, interval) >= cnps - 2.0 - chance)
+    });
+    // It also bunches them, which lengthens the mean wait: a little, or by up to half of what it varies beyond their spacing.
+    let bunched = (varies.seconds() - spacing / 2.0).max(0.0) / 2.0;
     ((least - bunched - if defers { 0.0 } else { spacing / 10.0 }).max(0.0), most)
 }
 

@@ -83,16 +83,20 @@ fn judge_reduction(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Endi
             .chain(limits.max)
             .fold(plot, |plot, limit| plot.with(Style::Limit, "tolerance", stretch(limit)))
     }));
+    // A byte counter that nobody knows may undo a cut before even the shortest stretch shows it. What was seen then only bounds it.
+    let may_be_undone = Law::of(setup).is_none_or(|law| law.counter.is_none()) && !dip.is_clear();
+    let bounded = if may_be_undone { Interval::between(0.0, dip.share.high()) } else { dip.share };
     let slowed = match labelled(trials, TRAIN).next() {
         Some(_) => judge_train(setup, trials, checks)
-            .inspect_err(|_| checks.report(FIRST_CUT, dip.share))
+            .inspect_err(|end| {
+                checks
+                    .report(FIRST_CUT, if matches!(end, EarlyVerdict::Fail(_)) { dip.share } else { bounded })
+            })
             .map(Some)?,
         None => None,
     };
     let law = law.or_else(|| law::bounded_cut(setup, dip.load));
     let hidden = law.is_some_and(|(_, limits)| limits.max >= Some(UNCHANGED)) && !dip.is_clear();
-    // A byte counter that nobody knows may undo a cut before even the shortest stretch shows it.
-    let may_be_undone = Law::of(setup).is_none_or(|law| law.counter.is_none()) && !dip.is_clear();
     let is_brief = dip.lasts == Time::ZERO || may_be_undone;
     match law {
         Some((_, limits)) if !is_brief && !hidden => {
@@ -102,7 +106,7 @@ fn judge_reduction(setup: &Setup, trials: &[Trial], checks: &mut Checks) -> Endi
             }
         }
         _ => {
-            checks.report(FIRST_CUT, dip.share);
+            checks.report(FIRST_CUT, bounded);
             checks.out_of_reach(match law {
                 None => "the size of a cut, as the profile gives no law for a fresh QP".into(),
                 Some(_) if is_brief => format!("the size of a cut, as {TOO_BRIEF}"),

@@ -152,3 +152,22 @@ fn an_xoff_beyond_half_of_the_default_pool_takes_effect() {
         crate::support::measurement(&ended.case("reference-switch", "buffer::xoff_threshold"), "xoff");
     assert!((found.value.unwrap() - 1.4e6).abs() <= found.uncertainty.unwrap(), "{found:?}");
 }
+
+/// In the first draws the interval is as short as the gap between marks, and in the others a small byte counter undoes the cut.
+#[rstest]
+#[case("min_interval", "cnp_interval", &[50, 286, 335])]
+#[case("rate_reduction", "first_cut", &[95, 176, 197, 264, 333, 375])]
+fn an_interval_at_the_end_of_the_hosts_reach_holds_the_truth(
+    #[case] id: &str,
+    #[case] key: &str,
+    #[case] seeds: &[u64],
+) {
+    for seed in seeds {
+        let ended = crate::support::rocecheck(&format!(
+            "selftest --random 1 --seed {seed} {id} --no-faults --format json"
+        ))
+        .expect(0);
+        let accuracy = &serde_json::from_str::<serde_json::Value>(&ended.stdout).unwrap()["accuracy"][key];
+        assert_eq!(accuracy["missed"], 0, "{seed}: {accuracy}");
+    }
+}
