@@ -5,6 +5,7 @@
 mod access;
 mod cumulus;
 mod eos;
+mod in_a_rack;
 mod junos;
 mod linux;
 mod nxos;
