@@ -108,10 +108,15 @@ impl Looks for Standing {
     }
 }
 
-/// `18 of 90 cases selected`, unless all were.
+/// `18 of 90 cases selected`, unless all were or none. Those of a rack and of scenarios are not among the 90.
 pub fn selection(run: &Run) -> Option<String> {
-    let selected = run.devices.iter().map(|device| device.cases.len()).max()?;
-    (selected < run.selectable).then(|| format!("{selected} of {} cases selected", run.selectable))
+    let count = |device: &DeviceResult| {
+        device.cases.iter().filter(|case| !["rack", "scenario"].contains(&case.suite())).count()
+    };
+    let selected = run.devices.iter().map(count).max()?;
+    (1..run.selectable)
+        .contains(&selected)
+        .then(|| format!("{selected} of {} cases selected", run.selectable))
 }
 
 /// The suites in which a case of `device` got a verdict, and its other selected suites.

@@ -1,10 +1,8 @@
 //! A case: a requirement, an experiment and a judge.
 
-use std::collections::BTreeMap;
-
 use crate::needs::Need;
 use crate::profile::Layer;
-use crate::record::{CaseResult, Level, Measurement, Skip, Verdict};
+use crate::record::{CaseResult, Description, Level, Measurement, Skip, Verdict};
 use crate::roles::Setup;
 use crate::{
     Checks, Counters, DutSession, EarlyVerdict, InvalidTrial, IpVersion, Quantity, SharedCapture, Trial,
@@ -86,32 +84,11 @@ impl Case {
             max: None,
         };
         let reported = if verdict == Verdict::Skipped { &[] } else { self.extras.always_reports };
+        let Self { id, requirement, source, method, advice, .. } = *self;
+        let case = Description { id, requirement, source, method, revision: self.extras.revision, advice };
         CaseResult {
-            id: self.id.into(),
-            variant: ip.to_string(),
-            verdict,
-            skip: None,
-            error: None,
-            reason,
-            requirement: self.requirement.into(),
-            source: self.source.1.into(),
-            level: self.source.0,
-            method: self.method.into(),
-            revision: self.extras.revision,
-            advice: (verdict == Verdict::Fail).then(|| self.advice.into()),
             measurements: reported.iter().map(unmeasured).collect(),
-            rows: Vec::new(),
-            notes: Vec::new(),
-            plots: Vec::new(),
-            evidence: Vec::new(),
-            checksums: BTreeMap::new(),
-            trials: 0,
-            repeats: 0,
-            device_seconds: 0.0,
-            wall_seconds: 0.0,
-            command: String::new(),
-            soak: None,
-            waiver: None,
+            ..CaseResult::unrun(case, ip, verdict, reason)
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::{Counters, Metric};
 
 /// These show a bad link. It loses packets and pause frames, which would fail a healthy device.
-const LINK_FAULTS: [(Metric, &str); 3] = [
+pub const LINK_FAULTS: [(Metric, &str); 3] = [
     (Metric::LinkDowns, "link flap"),
     (Metric::CrcErrors, "CRC error"),
     (Metric::FecUncorrected, "uncorrected FEC block"),

@@ -110,6 +110,12 @@ impl Port {
         }
     }
 
+    /// Why it cannot serve a case that needs a connected QP with `dscp`, and the fix.
+    pub fn cannot_connect_with(&self, dscp: Dscp) -> Option<String> {
+        let (cause, fix) = self.class_override().filter(|_| !self.classes.connects_with(dscp))?;
+        Some(format!("The case needs a connected QP with DSCP {dscp}. {cause} {fix}"))
+    }
+
     pub fn address(&self, version: IpVersion) -> Option<Address> {
         let ip = match version {
             IpVersion::Ipv4 => self.ipv4?.into(),

@@ -66,6 +66,11 @@ fn middle(sorted: &[f64]) -> Option<f64> {
     Some(f64::midpoint(*sorted.get(sorted.len() / 2)?, sorted[(sorted.len() - 1) / 2]))
 }
 
+/// The value of `sorted` that is nearest to the `share` of its way from the least to the greatest.
+pub fn percentile<T: Copy>(sorted: &[T], share: f64) -> Option<T> {
+    sorted.get((sorted.len().checked_sub(1)? as f64 * share).round() as usize).copied()
+}
+
 /// The fewest values whose median has an interval of 99.9%.
 pub const FEWEST: u32 = 11;
 

@@ -7,7 +7,28 @@ use crate::{
 };
 
 /// Attempts at one plan before the case is inconclusive.
-const ATTEMPTS: usize = 5;
+pub const ATTEMPTS: usize = 5;
+
+/// How a case ends whose every attempt at `plan` was invalid, the `last` for this reason.
+pub fn all_invalid(plan: &Plan, last: &str) -> EarlyVerdict {
+    EarlyVerdict::Inconclusive(format!(
+        "{ATTEMPTS} attempts at \"{}\" were invalid; in the last, {last}. Less busy hosts would settle it.",
+        plan.label
+    ))
+}
+
+/// Evidence that nothing disturbed must have a part for everything in its `plan`.
+pub fn require_whole(plan: &Plan, evidence: &Evidence) -> Result<(), EarlyVerdict> {
+    let is_whole = evidence.connections.len() == plan.flows.len()
+        && evidence.flows.len() == plan.flows.len()
+        && evidence.steps.len() == plan.steps.len()
+        && evidence.captures.len() == plan.capture_specs.len();
+    if is_whole || evidence.disturbance.is_some() {
+        Ok(())
+    } else {
+        Err(EarlyVerdict::Error("The testbed returned evidence that does not match the plan.".into()))
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trial {
@@ -125,22 +146,15 @@ impl<'a> Trials<'a> {
                 self.reach = f64::INFINITY;
                 return Err(too_large());
             }
+            require_whole(plan, &evidence)?;
             let trial = Trial { plan: plan.clone(), evidence };
-            if trial.evidence.disturbance.is_none() && !trial.is_whole() {
-                return Err(EarlyVerdict::Error(
-                    "The testbed returned evidence that does not match the plan.".into(),
-                ));
-            }
             let Some(reason) = trial.instrument_fault().or_else(|| invalid(&trial)) else {
                 return Ok(self.valid.push_mut(trial));
             };
             last.clone_from(&reason);
             self.invalid.push(InvalidTrial { reason, trial });
         }
-        Err(EarlyVerdict::Inconclusive(format!(
-            "{ATTEMPTS} attempts at \"{}\" were invalid; in the last, {last}. Less busy hosts would settle it.",
-            plan.label
-        )))
+        Err(all_invalid(plan, &last))
     }
 }
 
@@ -181,25 +195,11 @@ fn overridden_dscp(setup: &Setup, plan: &Plan) -> Option<String> {
     let connected = |flow: &&Flow| flow.posts() && flow.transport != Transport::Ud && !flow.through_cm;
     plan.flows.iter().filter(connected).find_map(|flow| {
         let (end, side) = source(flow);
-        let class = flow.class_of(side);
-        let port = &setup.role(&end.port).port;
-        if port.classes.connects_with(class.dscp()) {
-            return None;
-        }
-        let (cause, fix) = port.class_override()?;
-        Some(format!("The case needs a connected QP with DSCP {}. {cause} {fix}", class.dscp()))
+        setup.role(&end.port).port.cannot_connect_with(flow.class_of(side).dscp())
     })
 }
 
 impl Trial {
-    fn is_whole(&self) -> bool {
-        let (plan, evidence) = (&self.plan, &self.evidence);
-        evidence.connections.len() == plan.flows.len()
-            && evidence.flows.len() == plan.flows.len()
-            && evidence.steps.len() == plan.steps.len()
-            && evidence.captures.len() == plan.capture_specs.len()
-    }
-
     fn instrument_fault(&self) -> Option<String> {
         let (plan, evidence) = (&self.plan, &self.evidence);
         if evidence.disturbance.is_some() {

@@ -91,6 +91,8 @@ pub(crate) struct CableSettings {
     pub speed: f64,
     /// The share of the frames that it loses, each way.
     pub loss: f64,
+    /// Whether that is the share of full frames, and shorter ones are lost in proportion.
+    pub by_length: bool,
     /// Whether those arrive with a wrong CRC.
     pub corrupts: bool,
     pub delay: Time,
@@ -156,7 +158,13 @@ impl Settings {
             weights: (70.0, 30.0),
             speaks_dcbx: true,
             host_share: 1.0,
-            cable: CableSettings { speed: 1.0, loss: 0.0, corrupts: false, delay: Time::ZERO },
+            cable: CableSettings {
+                speed: 1.0,
+                loss: 0.0,
+                by_length: false,
+                corrupts: false,
+                delay: Time::ZERO,
+            },
             mtu: 4096,
             latency: Time::us(3),
             stall_timeout: detection,

@@ -1,10 +1,11 @@
 //! What one round shows of each pair of ports: whether full packets arrive, and the rate, the round trip and the losses.
 
+use rocecheck_core::health::LINK_FAULTS;
 use rocecheck_core::{Evidence, Traffic};
 
 use super::search::{Pair, Sample, Survey};
 use super::traffic::Messages;
-use super::{Effort, NO_LIMITS, Rack, forbidden, measurement};
+use super::{Effort, NO_LIMITS, Rack, failed_qps, forbidden, measurement};
 use crate::kit::*;
 
 /// Datagrams that try one path.
@@ -23,12 +24,8 @@ pub(super) const ROUND_TRIPS: [(&str, f64); 4] = [
     ("median_under_load", 2.0),
     ("p99_under_load", 4.0),
 ];
-const LINK_ERRORS: [(Metric, &str); 4] = [
-    (Metric::CrcErrors, "CRC error"),
-    (Metric::FecUncorrected, "uncorrected FEC block"),
-    (Metric::LinkDowns, "link flap"),
-    (Metric::IcrcErrors, "ICRC error"),
-];
+/// Bit errors hit long frames most, so the datagrams are as long as they can be with this much time for each.
+const MOST_APART: Time = Time::us(500);
 
 impl Rack<'_> {
     /// The ports of each group, with those that are alone on their switch put with the next.
@@ -138,16 +135,20 @@ impl Rack<'_> {
 
     /// Datagrams that count losses, and then a flow of pings, for each of `pairs`.
     fn probe(&self, slowest: &Setup, pairs: &[Pair]) -> Result<Plan> {
-        let every = unhurried(slowest, 32);
+        let mut sizes = (0..).map(|halvings| slowest.mtu() >> halvings);
+        let size = sizes.find(|&size| size <= 32 || unhurried(slowest, size) <= MOST_APART).unwrap_or(32);
+        let every = unhurried(slowest, size);
         let (start, stop) = (slowest.settle(), slowest.settle() + (every * DATAGRAMS).scaled(1.25));
         let mut plan =
             self.plan("datagrams at a low rate", stop + slowest.settle() * 2, slowest.frame_time());
         for &pair in pairs {
             let load = Load { count: DATAGRAMS, ..Load::paced(start, stop, every, DATAGRAMS) };
-            plan.flow(Flow { transport: Transport::Ud, ..self.flow(slowest, pair, load)? });
+            plan.flow(Flow { transport: Transport::Ud, message: size, ..self.flow(slowest, pair, load)? });
         }
+        // Each ping goes between two datagrams, and so waits for none.
+        let first = start + every.scaled(0.6);
         for &pair in pairs {
-            plan.flow(self.pings(slowest, pair, start, stop)?);
+            plan.flow(self.pings(slowest, pair, first, first + every * DATAGRAMS)?);
         }
         Ok(plan)
     }
@@ -165,7 +166,8 @@ impl Rack<'_> {
             (self.trial(&loaded.plan)?, idle.as_ref().map(|plan| self.trial(plan)).transpose()?);
         let least = self.profile.get(keys::RACK_THROUGHPUT).unwrap_or(LEAST_THROUGHPUT);
         let sample = |(flow, &(from, to)): (usize, &Pair)| {
-            let errors = LINK_ERRORS.map(|(metric, noun)| (self.counted(&full, to, metric), noun));
+            let errors = LINK_FAULTS.into_iter().chain([(Metric::IcrcErrors, "ICRC error")]);
+            let errors = Vec::from_iter(errors.map(|(metric, noun)| (self.counted(&full, to, metric), noun)));
             let mut sample = Sample::new(
                 (from, to),
                 vec![measurement(
@@ -197,6 +199,7 @@ impl Rack<'_> {
                     NO_LIMITS,
                 ),
                 forbidden("retransmissions", self.retransmissions(&full, from)),
+                forbidden("failed_qps", Some(failed_qps(full.flows.iter().skip(flow).step_by(pairs.len())))),
                 forbidden(
                     "link_errors",
                     errors.iter().filter_map(|(count, _)| *count).reduce(u64::saturating_add),
@@ -230,11 +233,7 @@ fn round_trips(traffic: &Traffic, end: Time) -> [Option<Interval>; 2] {
     let mut times =
         Vec::from_iter(completed.zip(&traffic.posted).map(|(completed, &posted)| completed - posted));
     times.sort_unstable();
-    [0.5, 0.99].map(|rank| {
-        Some(Interval::exact(
-            times.get((times.len().checked_sub(1)? as f64 * rank).round() as usize)?.seconds(),
-        ))
-    })
+    [0.5, 0.99].map(|share| Some(Interval::exact(stats::percentile(&times, share)?.seconds())))
 }
 
 /// Sets the limits of `samples` that follow from the medians of the `first` rounds. Times are known to a `resolution`.

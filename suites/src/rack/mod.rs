@@ -12,8 +12,10 @@ mod uplinks;
 use std::collections::BTreeMap;
 
 use rocecheck_core::profile::Profile;
-use rocecheck_core::record::{CaseResult, Measurement, Row, SkipKind, Verdict};
-use rocecheck_core::{Device, DutSession, IpVersion, LinkEnd, Port, Testbed, TestbedError, Topology};
+use rocecheck_core::record::{CaseResult, Description, Measurement, Row, SkipKind, Verdict};
+use rocecheck_core::{
+    Device, DutSession, IpVersion, LinkEnd, Port, Testbed, TestbedError, Topology, Traffic,
+};
 
 use self::scenario::Scenario;
 use self::search::Survey;
@@ -98,33 +100,16 @@ impl RackCase {
         } else {
             "The lab file, and the like ports of the rack"
         };
-        CaseResult {
-            id: self.id.clone(),
-            variant: ip.to_string(),
-            verdict,
-            skip: (verdict == Verdict::Skipped).then_some(SkipKind::LabLacks),
-            error: None,
-            reason,
-            requirement: self.requirement.clone(),
-            source: source.into(),
-            level: Level::Configuration,
-            method: self.method.clone(),
+        let case = Description {
+            id: &self.id,
+            requirement: &self.requirement,
+            source: (Level::Configuration, source),
+            method: &self.method,
             revision: 1,
-            advice: (verdict == Verdict::Fail).then(|| self.advice.into()),
-            measurements: Vec::new(),
-            rows: Vec::new(),
-            notes: Vec::new(),
-            plots: Vec::new(),
-            evidence: Vec::new(),
-            checksums: BTreeMap::new(),
-            trials: 0,
-            repeats: 0,
-            device_seconds: 0.0,
-            wall_seconds: 0.0,
-            command: String::new(),
-            soak: None,
-            waiver: None,
-        }
+            advice: self.advice,
+        };
+        let skip = (verdict == Verdict::Skipped).then_some(SkipKind::LabLacks);
+        CaseResult { skip, ..CaseResult::unrun(case, ip, verdict, reason) }
     }
 }
 
@@ -279,6 +264,11 @@ const NO_LIMITS: Limits = Limits { min: None, max: None };
 /// A count that must be 0.
 fn forbidden(name: &str, count: Option<u64>) -> Measurement {
     measurement(name, Unit::Count, count.map(|count| Interval::exact(count as f64)), Limits::at_most(0.0))
+}
+
+/// The QPs of `flows` that went into the error state. That can be after their rate was measured, and uncounted by the NIC.
+fn failed_qps<'a>(flows: impl IntoIterator<Item = &'a Traffic>) -> u64 {
+    flows.into_iter().filter(|traffic| traffic.error.is_some()).count() as u64
 }
 
 /// The most urgent verdict of `measurements`. With none that has a value and limits, nothing was shown.

@@ -73,13 +73,13 @@ pub(super) fn cases() -> Vec<RackCase> {
             "clean_links",
             Kind::Nic,
             [
-                "No port loses packets, or under load retransmits, flaps, or counts CRC or uncorrected FEC errors.",
-                "The same pairs exchange 1,000 datagrams at a low rate, and each port's counters are read round the full load.",
+                "No port loses packets, or under load retransmits, loses a QP, flaps, or counts CRC or uncorrected FEC errors.",
+                "The same pairs exchange 1,000 long datagrams at a low rate, and each port's counters are read round the full load.",
             ],
             "Clean or replace the cable and its optics, and look at the switch port's counters.",
             |rack| {
                 let (survey, is_error) = (rack.links()?, |found: &Measurement| {
-                    ["loss", "retransmissions", "link_errors"].contains(&found.name.as_str())
+                    ["loss", "retransmissions", "failed_qps", "link_errors"].contains(&found.name.as_str())
                 });
                 Ok(rack.judge(&survey, &is_error, true, |sample| match sample.value("retransmissions") {
                     Some(_) => "Nothing was lost or retransmitted.".into(),
@@ -105,6 +105,12 @@ fn throughput(rack: &mut Rack<'_>) -> Result<Findings> {
         )
     };
     let mut findings = rack.judge(&survey, &is_rate, false, share);
+    for port in (0..rack.ports.len()).filter(|&port| rack.misses_class(port, None).is_some()) {
+        let other = format!(
+            " {OUT_OF_REACH} its rate on the lossless class, which its QPs do not get; see `rocecheck doctor`."
+        );
+        findings.entry(rack.name(port).into()).and_modify(|found| found.reason += &other);
+    }
     let settings = uniform::compare(rack);
     let slow = (0..rack.ports.len()).filter_map(|port| Some((port, survey.standing(port, &is_rate, false)?)));
     for (number, (port, Standing { sample, .. })) in
@@ -162,6 +168,9 @@ impl Rack<'_> {
                 }
                 Bottleneck::ReceivingHost if pair.1 == port => {
                     "Its host is slow, and its NIC asks for pauses".into()
+                }
+                _ if most("retransmissions") > 0.0 => {
+                    "Its link is slow, and loses packets only under load".into()
                 }
                 _ => "Its link is slow, and loses nothing".into(),
             },

@@ -2,11 +2,14 @@
 
 use rocecheck_core::profile::{Layer, Value};
 use rocecheck_core::record::Verdict;
-use rocecheck_core::{Evidence, OUT_OF_REACH};
+use rocecheck_core::{Device, Evidence, LinkEnd, OUT_OF_REACH};
 
 use super::search::Pair;
 use super::traffic::Messages;
-use super::{Findings, Found, NO_LIMITS, Rack, RackCase, forbidden, measurement, outside, verdict_of};
+use super::{
+    Findings, Found, Group, NO_LIMITS, Rack, RackCase, failed_qps, forbidden, measurement, outside,
+    verdict_of,
+};
 use crate::kit::*;
 
 /// The partners of each port in an all-to-all.
@@ -74,12 +77,32 @@ fn congest(
     backlog: Time,
     pattern: fn(&[usize]) -> Vec<Pair>,
 ) -> Result<Findings> {
-    let good = rack.links()?.good;
+    let mut good = rack.links()?.good;
+    // A switch owes nothing to traffic on another class.
+    let astray = Vec::from_iter(good.extract_if(.., |port| rack.misses_class(*port, None).is_some()));
     let switches = switches(rack, &good, 3);
-    within_reach(
-        !switches.is_empty(),
-        "No switch has three ports that pass the other cases of `rack::`. Mend those, or cable more.",
-    )?;
+    let too_few = |group: &Group| {
+        let cause = astray
+            .iter()
+            .find(|port| group.ports.contains(port))
+            .and_then(|&port| rack.misses_class(port, None));
+        let cause =
+            cause.unwrap_or("Mend those that fail the other cases of `rack::`, or cable more.".into());
+        Some((
+            group.switch.clone()?,
+            Found::new(Verdict::Skipped, format!("Fewer than three of its ports can load it. {cause}")),
+        ))
+    };
+    let mut findings = Findings::from_iter(rack.groups.iter().filter_map(too_few));
+    let is_spine = |device: &&Device| {
+        device.kind == Kind::Switch && rack.lab.hosts_on(&LinkEnd::Switch(device.name.clone())).is_empty()
+    };
+    let no_hosts = Found::for_others("It has no hosts. Its cables are judged by rack::uplinks.");
+    findings
+        .extend(rack.lab.devices.iter().filter(is_spine).map(|spine| (spine.name.clone(), no_hosts.clone())));
+    if switches.is_empty() {
+        return Ok(findings);
+    }
     let pairs = Vec::from_iter(switches.iter().flat_map(|(_, ports)| pattern(ports)));
     let lead_in = (rack.slowest().frame_time() * CONVERGENCE.0).clamp(CONVERGENCE.1, CONVERGENCE.2);
     let loaded = rack.load(
@@ -115,6 +138,7 @@ fn congest(
                 switch.name == *name && (marks(&switch.configuration) || marks(&switch.expected))
             });
         let reacts = has_ecn && ports.iter().all(|&port| rack.ports[port].port.runs_dcqcn);
+        let own = pairs.iter().zip(&evidence.flows).filter(|(pair, _)| ports.contains(&pair.0));
         let measurements = vec![
             measurement(
                 "throughput",
@@ -136,6 +160,7 @@ fn congest(
                 paused.map(|time| Interval::exact((time / loaded.plan.duration).min(1.0))),
                 if reacts { Limits::at_most(MOST_PAUSED) } else { NO_LIMITS },
             ),
+            forbidden("failed_qps", Some(failed_qps(own.map(|(_, traffic)| traffic)))),
         ];
         let verdict = verdict_of(&measurements);
         let reason = match verdict {
@@ -156,5 +181,6 @@ fn congest(
         };
         (name.clone(), Found { measurements, ..Found::new(verdict, reason) })
     };
-    Ok(switches.iter().map(found).collect())
+    findings.extend(switches.iter().map(found));
+    Ok(findings)
 }

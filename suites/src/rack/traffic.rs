@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rocecheck_core::{CounterSpec, Evidence, Traffic, Workload};
+use rocecheck_core::{ATTEMPTS, CounterSpec, Evidence, Traffic, Workload, all_invalid, require_whole};
 use rocecheck_frames::wire_bytes;
 
 use super::Rack;
 use super::search::Pair;
 use crate::kit::*;
 
-/// Attempts at one plan.
-const ATTEMPTS: u32 = 5;
 /// The messages of a flow within a measurement: of one that has its links to itself, and of one that shares them.
 const MESSAGES: [u32; 2] = [128, 32];
 /// The least and the most packets in a message.
@@ -211,6 +209,7 @@ impl Rack<'_> {
             let mut evidence = self.session.run(&plan).map_err(|failure| EarlyVerdict::Error(failure.0))?;
             (self.effort.trials, self.effort.seconds) =
                 (self.effort.trials + 1, self.effort.seconds + seconds);
+            require_whole(&plan, &evidence)?;
             let has_posted = |traffic: &Traffic| {
                 !traffic.posted.is_empty() || traffic.binned.iter().any(|binned| !binned.posted.is_empty())
             };
@@ -221,18 +220,15 @@ impl Rack<'_> {
                 .or(idle.then(|| "a host posted no message on one of its flows".into()))
             {
                 Some(why) => (last, self.effort.repeats) = (why, self.effort.repeats + 1),
-                None if evidence.flows.len() == plan.flows.len() => return Ok(evidence),
-                None => {
-                    return Err(EarlyVerdict::Error(
-                        "The testbed returned evidence that does not match the plan.".into(),
-                    ));
-                }
+                None => return Ok(evidence),
             }
         }
-        Err(EarlyVerdict::Inconclusive(format!(
-            "{ATTEMPTS} attempts at \"{}\" were invalid; in the last, {last}. Less busy hosts would settle it.",
-            plan.label
-        )))
+        Err(all_invalid(&plan, &last))
+    }
+
+    /// Why the connected QPs of `port` would not get `dscp`, or without one the lossless class.
+    pub(super) fn misses_class(&self, port: usize, dscp: Option<Dscp>) -> Option<String> {
+        self.ports[port].port.cannot_connect_with(dscp.or(self.profile.get(keys::DSCP))?)
     }
 
     pub(super) fn counted(&self, evidence: &Evidence, port: usize, metric: Metric) -> Option<u64> {

@@ -1,4 +1,4 @@
-//! The project's own formats: profiles, units, waivers, lab files and the run record.
+//! The project's own formats: profiles, units, waivers, lab files, scenarios and the run record.
 
 use rocecheck_core::Unit;
 use rocecheck_core::compare::Comparison;
@@ -8,6 +8,7 @@ use rocecheck_core::store::StoredTrials;
 use rocecheck_core::text::decode;
 use rocecheck_core::waiver::Waivers;
 use rocecheck_labfile::LabFile;
+use rocecheck_suites::rack::scenario;
 
 const CASES: [&str; 2] = ["cnp::min_interval", "pfc::zero_resumes"];
 
@@ -19,6 +20,7 @@ pub fn run(bytes: &[u8]) {
     }
     let _ = Waivers::parse("input", bytes, &CASES);
     let _ = LabFile::parse("input", bytes);
+    let _ = scenario::parse("input", bytes, &["a", "b"]);
     units(&decode(bytes));
     records(bytes);
 }

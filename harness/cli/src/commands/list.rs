@@ -1,4 +1,6 @@
+use rocecheck_core::record::Level;
 use rocecheck_model::faults;
+use rocecheck_suites::rack;
 use serde_json::json;
 
 use crate::output::{self, Format};
@@ -12,17 +14,20 @@ pub fn list(filters: &[String], format: Format) -> Result<u8> {
     } else {
         select::select_cases(&others, false)?
     };
-    let of_rack = rocecheck_suites::rack::cases().into_iter().filter(|case| for_rack.iter().any(|filter| case.id.starts_with(filter))).map(|case| {
- let caught = Vec::from_iter(faults::all().chain(faults::RACK).filter(|fault| fault.fails().any(|id| id == case.id)).map(|fault| fault.id));
- let level = rocecheck_core::record::Level::Configuration;
- let object = json!({"id": case.id, "requirement": case.requirement, "level": level, "method": case.method, "quick": false, "faults": caught});
- (object, [case.id, level.to_string(), case.requirement])
-});
+    let of_rack =
+        rack::cases().into_iter().filter(|case| for_rack.iter().any(|filter| case.id.starts_with(filter)));
+    let of_rack = of_rack.map(|case| {
+        let object = json!({
+            "id": case.id,
+            "requirement": case.requirement,
+            "level": Level::Configuration,
+            "method": case.method,
+            "quick": false,
+            "faults": caught_by(&case.id),
+        });
+        (object, [case.id, Level::Configuration.to_string(), case.requirement])
+    });
     let entries = cases.into_iter().map(|case| {
-        let caught: Vec<_> = faults::all()
-            .filter(|fault| fault.fails().any(|id| id == case.id))
-            .map(|fault| fault.id)
-            .collect();
         let object = json!({
             "id": case.id,
             "requirement": case.requirement,
@@ -31,9 +36,14 @@ pub fn list(filters: &[String], format: Format) -> Result<u8> {
             "method": case.method,
             "needs": case.needs.iter().map(ToString::to_string).collect::<Vec<_>>(),
             "quick": case.extras.quick,
-            "faults": caught,
+            "faults": caught_by(case.id),
         });
         (object, [case.id.into(), case.source.0.to_string(), case.requirement.into()])
     });
     output::list(format, ["Case", "Level", "Requirement"], entries.chain(of_rack))
+}
+
+fn caught_by(case: &str) -> Vec<&'static str> {
+    let all = faults::all().chain(faults::RACK);
+    all.filter(|fault| fault.fails().any(|id| id == case)).map(|fault| fault.id).collect()
 }

@@ -78,6 +78,13 @@ fn without_counters_the_hosts_name_the_leaf_and_pass_no_cable() {
     assert_only_fail(&broken, &["leaf2"]);
 }
 
+#[rstest]
+fn a_spine_is_not_incomplete_for_having_no_hosts(
+    #[values("rack::incast", "rack::all_to_all", "rack::throughput")] id: &str,
+) {
+    assert_eq!(run(&SMALL.lab(), &format!("{id} --speed 25G")).exit_code(), 0);
+}
+
 #[test]
 fn an_incast_has_every_port_of_a_large_switch() {
     let run = run(&Fabric::one_switch(72).lab(), "rack::incast --configure pool=128MB");
@@ -92,6 +99,53 @@ fn an_incast_needs_both_ecn_and_pfc(#[case] fault: &str, #[case] words: &str) {
     let run = run(&Fabric::one_switch(8).lab(), &format!("rack::incast --speed 100G --fault {fault}"));
     let result = case(&run, "leaf0", "rack::incast");
     assert!(result.verdict == Verdict::Fail && result.reason.contains(words), "{}", result.reason);
+}
+
+#[rstest]
+fn bit_errors_are_named_as_loss(#[values(1, 2, 3, 4, 5)] seed: u64) {
+    let flags =
+        format!("rack::throughput rack::clean_links --fault bit-errors@h2p0 --speed 25G --seed {seed}");
+    let run = run(&Fabric::one_switch(5).lab(), &flags);
+    assert_only_fail(&run, &["h2p0"]);
+    let lost = case(&run, "h2p0", "rack::clean_links").measurements[0].value.unwrap();
+    assert!((0.008..0.04).contains(&lost), "{lost}");
+}
+
+#[test]
+fn a_switch_is_not_blamed_for_traffic_that_a_driver_puts_on_another_class() {
+    let run_with = |class| {
+        run(&Fabric::one_switch(4).lab(), &format!("rack:: --speed 25G --configure forced_class={class}"))
+    };
+    let (astray, lossless) = (run_with(2), run_with(106));
+    assert_only_fail(&astray, &[]);
+    for id in ["rack::incast", "rack::all_to_all"] {
+        let result = case(&astray, "leaf0", id);
+        assert!(
+            result.verdict == Verdict::Skipped && result.reason.contains("echo -1 >"),
+            "{}",
+            result.reason
+        );
+        assert_eq!(case(&lossless, "leaf0", id).verdict, Verdict::Pass);
+    }
+    assert!(case(&astray, "h0p0", "rack::throughput").reason.contains("which its QPs do not get"));
+    assert_eq!([astray.exit_code(), lossless.exit_code()], [3, 0]);
+}
+
+#[rstest]
+#[case("rack::reachable", None)]
+#[case("rack::reachable cnp::format", Some(1))]
+fn the_banner_counts_no_rack_case_among_the_default_ones(
+    #[case] filters: &str,
+    #[case] selected: Option<u32>,
+) {
+    let dir = TestDir::new();
+    let selectable = run_in(&dir, &Fabric::one_switch(3).lab(), filters).selectable;
+    let page = dir.read("run/h0p0/report.html");
+    assert!(selectable >= rocecheck_suites::cases().count());
+    assert_eq!(
+        (0..3).find(|count| page.contains(&format!("{count} of {selectable} cases selected"))),
+        selected
+    );
 }
 
 /// Gives the most trials that a case took.

@@ -8,6 +8,7 @@ mod modelled;
 mod replayed;
 mod resuming;
 mod scenarios;
+mod seen_by_hosts;
 mod side_by_side;
 mod soak;
 mod stand_in;

@@ -118,3 +118,12 @@ fn an_error_names_the_line(
         "{said}"
     );
 }
+
+#[rstest]
+#[case("", Verdict::Skipped)]
+#[case("dscp = 0", Verdict::Pass)]
+fn it_runs_only_on_the_class_that_it_names(#[case] dscp: &str, #[case] verdict: Verdict) {
+    let (dir, lab) = with(&format!("{SHORT}{dscp}"));
+    let run = run_in(&dir, &lab, "--scenario own.toml --configure forced_class=2");
+    assert_eq!(case(&run, "h0p0", "scenario::own").verdict, verdict);
+}

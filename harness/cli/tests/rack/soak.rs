@@ -19,7 +19,7 @@ fn each_result_counts_its_repeats_and_keeps_one_set_of_evidence() {
     );
     let format = case(&run, "h0p0", "cnp::format");
     assert!(
-        format.reason.ends_with("It was so in 3 repeats.")
+        format.reason.ends_with("All 3 repeats gave this verdict.")
             && format.trials == 3
             && !format.evidence.is_empty(),
         "{format:?}"

@@ -183,7 +183,7 @@ keys! {
     PAUSED_SHARE: f64 = "fabric.paused_share", TOLERANCE, "The most of its time that a sender may be paused in a steady incast.";
     FAIRNESS: f64 = "fabric.least_share", Shape::Number(Ratio, 0.0, 1.0), "The least that a flow may get in a steady incast, as a share of the mean.";
     RACK_THROUGHPUT: f64 = "rack.min_throughput", Shape::Number(Ratio, 0.01, 1.0), "The share of its link that each port must reach in `rack::throughput`. Without it, 80%.";
-    RACK_DURATION: Time = "rack.duration", Shape::Number(Seconds, 1e-4, 10.0), "How long each rate in `rack::` is measured. Without it, 200 ms, or 512 packets if that is longer.";
+    RACK_DURATION: Time = "rack.duration", Shape::Number(Seconds, 1e-4, 10.0), "How long each rate in `rack::` is measured. Without it, 200 ms, or longer on a link too slow for 128 messages in that time.";
 }
 
 pub fn find(name: &str) -> Option<&'static Description> {

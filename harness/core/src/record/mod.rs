@@ -17,7 +17,7 @@ use strum::Display;
 pub use self::data_sheet::{DATA_SHEET, Parameter};
 pub use self::launch::{Identifier, Identities, Launch};
 pub use self::measurement::Measurement;
-pub use self::result::{CaseResult, Level, Untested, Waiver, WaiverState};
+pub use self::result::{CaseResult, Description, Level, Untested, Waiver, WaiverState};
 pub use self::rows::Row;
 pub use self::soak::{Soak, SoakEvent};
 pub use self::verdict::{ErrorKind, Skip, SkipKind, Verdict};

@@ -136,7 +136,49 @@ pub struct CaseResult {
     pub waiver: Option<Waiver>,
 }
 
+/// What every result of a case says about it.
+#[derive(Clone, Copy, Debug)]
+pub struct Description<'a> {
+    pub id: &'a str,
+    pub requirement: &'a str,
+    pub source: (Level, &'a str),
+    pub method: &'a str,
+    pub revision: u32,
+    pub advice: &'a str,
+}
+
 impl CaseResult {
+    /// A result that has measured nothing.
+    pub fn unrun(case: Description<'_>, ip: crate::IpVersion, verdict: Verdict, reason: String) -> Self {
+        Self {
+            id: case.id.into(),
+            variant: ip.to_string(),
+            verdict,
+            skip: None,
+            error: None,
+            reason,
+            requirement: case.requirement.into(),
+            source: case.source.1.into(),
+            level: case.source.0,
+            method: case.method.into(),
+            revision: case.revision,
+            advice: (verdict == Verdict::Fail).then(|| case.advice.into()),
+            measurements: Vec::new(),
+            rows: Vec::new(),
+            notes: Vec::new(),
+            plots: Vec::new(),
+            evidence: Vec::new(),
+            checksums: BTreeMap::new(),
+            trials: 0,
+            repeats: 0,
+            device_seconds: 0.0,
+            wall_seconds: 0.0,
+            command: String::new(),
+            soak: None,
+            waiver: None,
+        }
+    }
+
     pub fn is_waived(&self) -> bool {
         self.waiver.as_ref().is_some_and(|waiver| waiver.state == WaiverState::Holds)
     }

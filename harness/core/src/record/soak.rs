@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::{CaseResult, Verdict};
 use crate::Unit;
 use crate::plot::{Plot, Style};
-use crate::text::plural;
 
 const MOST_EVENTS: usize = 32;
 const PLOT: &str = "Over the soak";
@@ -90,7 +89,8 @@ impl CaseResult {
             Vec::from_iter(soak.verdicts.iter().map(|(verdict, count)| format!("{count} {verdict}")));
         self.reason = match &counts[..] {
             _ if self.verdict == Verdict::Skipped => soak.reason.clone(),
-            [_] => format!("{} It was so in {}.", soak.reason, plural(repeat, "repeat")),
+            _ if repeat == 1 => soak.reason.clone(),
+            [_] => format!("{} All {repeat} repeats gave this verdict.", soak.reason),
             _ => format!("The verdict changed between repeats: {}. {}", counts.join(", "), soak.reason),
         };
         self.plots.splice(..0, plot);

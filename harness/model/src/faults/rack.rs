@@ -66,6 +66,13 @@ pub const RACK: &[Fault] = &[
         Change::Setting(|settings| settings.cable.loss = 0.02),
     ),
     fault(
+        "bit-errors",
+        NIC,
+        "Its cable loses 2% of the full frames and few short ones, and its NIC counts none.",
+        ("rack::throughput", "It loses"),
+        Change::Setting(|settings| (settings.cable.loss, settings.cable.by_length) = (0.02, true)),
+    ),
+    fault(
         "dirty-optics",
         NIC,
         "Its cable corrupts 2% of the frames.",

@@ -7,7 +7,7 @@ use rocecheck_core::record::Verdict;
 pub use self::file::{LIMITS, SCENARIO, TOP, parse};
 use super::search::Pair;
 use super::traffic::Messages;
-use super::{Findings, Found, NO_LIMITS, Rack, forbidden, measurement, outside, verdict_of};
+use super::{Findings, Found, NO_LIMITS, Rack, failed_qps, forbidden, measurement, outside, verdict_of};
 use crate::kit::*;
 
 const SLICE: Time = Time::ms(2_000);
@@ -42,6 +42,7 @@ struct Tally {
     paused: Option<u64>,
     /// The slices in which it completed nothing. Limits on errors would show nothing there.
     stalls: u64,
+    failed_qps: u64,
     /// The least throughput in each part of the time.
     points: Vec<(f64, f64)>,
     /// The first moments at which it retransmitted.
@@ -77,6 +78,10 @@ impl Scenario {
             !pairs.is_empty(),
             "No flow of the scenario joins two ports that are cabled together here.",
         )?;
+        let mut ends = pairs.iter().flat_map(|&(from, to)| [from, to]);
+        if let Some(cause) = ends.find_map(|port| rack.misses_class(port, self.messages.dscp)) {
+            return Err(EarlyVerdict::Skip(Skip::lab_lacks(cause)));
+        }
         let slices = (self.duration / SLICE).ceil() as u32;
         let (length, mut tallies) = (self.duration / slices, vec![Tally::default(); rack.ports.len()]);
         let loaded = rack.load("the scenario", &pairs, self.messages, length)?;
@@ -90,6 +95,7 @@ impl Scenario {
             for (flow, &(from, to)) in pairs.iter().enumerate() {
                 let share = loaded.share(&evidence, flow);
                 for (port, side) in [(from, 0), (to, 1)] {
+                    tallies[port].failed_qps += failed_qps([&evidence.flows[flow]]);
                     let sum = sums[port][side].get_or_insert_default();
                     *sum = (sum.0 + share.value, sum.1 + share.high() - share.value);
                 }
@@ -132,7 +138,7 @@ impl Scenario {
     fn judge(
         &self,
         port: usize,
-        Tally { worst, retransmissions, paused, stalls, points, events }: Tally,
+        Tally { worst, retransmissions, paused, stalls, failed_qps, points, events }: Tally,
         spent: u64,
     ) -> Found {
         let [throughput, again, pauses] = self.limits;
@@ -152,6 +158,7 @@ impl Scenario {
                 pauses,
             ),
             forbidden("stalls", Some(stalls)),
+            forbidden("failed_qps", Some(failed_qps)),
         ];
         let unmeasured =
             measurements.iter().find(|found| found.value.is_none() && found.min.or(found.max).is_some());

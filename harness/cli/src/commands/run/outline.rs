@@ -34,7 +34,7 @@ pub fn record(
         seed: options.testbed_options.seed,
         command: command_line(),
         filters: options.filters.clone(),
-        selectable: if rack.is_empty() { all.variants(IpVersion::Ipv4).count() } else { 0 },
+        selectable: all.variants(IpVersion::Ipv4).count(),
         judged_again: None,
         soak_unfinished: options.is_soak(),
         devices: jobs.iter().map(|job| device(options, target, job, rack, &launch, profile)).collect(),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use rocecheck_controller::{CancellationToken, workers};
 use rocecheck_core::record::{CaseResult, SkipKind, Verdict};
+use rocecheck_core::stats;
 use rocecheck_model::reference::draw::{self, Draw};
 use rocecheck_model::reference::{Overrides, devices_of};
 use rocecheck_reports::{Terminal, table};
@@ -176,7 +177,12 @@ impl Counts {
                 accuracy.errors.push((value - truth).abs() / truth);
                 accuracy.uncertainties.push(uncertainty / truth);
                 // Rounding may move the end of an interval, at which a true value can lie.
-                accuracy.missed += usize::from((value - truth).abs() > uncertainty + truth * 1e-9);
+                if (value - truth).abs() > uncertainty + truth * 1e-9 {
+                    accuracy.missed += 1;
+                    let (name, shown, truth) = (&found.name, found.value_text(), found.unit.format(truth));
+                    let reason = format!("It gave {name} as {shown}, and the true value is {truth}.");
+                    self.misses.push(Miss { reason, wrong: false, ..Miss::of(seed, result.clone()) });
+                }
             }
             if let Some(truth) = truth.filter(|_| drawn.black_box)
                 && let Some(bound) = black_box_bound(&found.name, truth, drawn)
@@ -234,7 +240,7 @@ impl Counts {
         let rank = |values: &[f64], share: f64| {
             let mut values = values.to_vec();
             values.sort_by(f64::total_cmp);
-            format!("{:.2}%", 100.0 * values[((values.len() - 1) as f64 * share) as usize])
+            format!("{:.2}%", 100.0 * stats::percentile(&values, share).unwrap_or_default())
         };
         let accuracy = self.accuracy.iter().map(|(name, Accuracy { errors, uncertainties, missed })| {
             let held = format!("{} of {}", errors.len() - missed, errors.len());

@@ -1,6 +1,6 @@
 //! What `traffic --latency` prints.
 
-use rocecheck_core::{Evidence, Plan, Unit};
+use rocecheck_core::{Evidence, Plan, Unit, stats};
 use serde::Serialize;
 
 use crate::output::rows;
@@ -30,8 +30,8 @@ impl Latency {
             ping.posted.iter().zip(&pong.arrivals).map(|(&posted, answer)| answer.at - posted),
         );
         times.sort_unstable();
-        let [least, median, p99, p999, greatest] = [0.0, 0.5, 0.99, 0.999, 1.0]
-            .map(|rank| Some(times[(times.len().checked_sub(1)? as f64 * rank).round() as usize].seconds()));
+        let [least, median, p99, p999, greatest] =
+            [0.0, 0.5, 0.99, 0.999, 1.0].map(|share| Some(stats::percentile(&times, share)?.seconds()));
         let (from, to, error) =
             (flow.from.port.clone(), flow.to.port.clone(), ping.error.clone().or(pong.error.clone()));
         Self {
