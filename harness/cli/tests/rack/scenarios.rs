@@ -127,3 +127,19 @@ fn it_runs_only_on_the_class_that_it_names(#[case] dscp: &str, #[case] verdict: 
     let run = run_in(&dir, &lab, "--scenario own.toml --configure forced_class=2");
     assert_eq!(case(&run, "h0p0", "scenario::own").verdict, verdict);
 }
+
+#[rstest]
+#[case("60%", "6%", 2)]
+#[case("32KiB", "8KiB", 2)]
+#[case("h1p0", "h2p0", 2)]
+#[case("duration", "dscp = 8\nduration", 2)]
+#[case("duration", "# A comment.\nduration", 0)]
+fn a_run_is_not_resumed_with_another_scenario(#[case] old: &str, #[case] new: &str, #[case] code: i32) {
+    let scenario = SHORT.replace("'ring'", "['h0p0 -> h1p0']");
+    let (dir, lab) = with(&scenario);
+    run_in(&dir, &lab, "--scenario own.toml");
+    dir.write("own.toml", &scenario.replace(old, new));
+    let refused =
+        dir.rocecheck("run --resume run").expect(&[code]).stderr.contains("scenario::own has changed");
+    assert_eq!(refused, code == 2);
+}

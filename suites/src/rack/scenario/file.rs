@@ -2,12 +2,12 @@
 
 use rocecheck_core::document::Shape::{Format, Quantities, Quantity, Table, Tables, Text, Words};
 use rocecheck_core::document::{self, Entry, Fields, FileError, Key, Problem, key, required};
-use rocecheck_core::text::advise;
+use rocecheck_core::text::{advise, plural};
 
 use super::{Pattern, Scenario};
 use crate::kit::*;
 use crate::rack::traffic::Messages;
-use crate::rack::{NO_LIMITS, RackCase, Run};
+use crate::rack::{NO_LIMITS, RackCase, Run, measurement};
 
 const FORMAT: u32 = 1;
 /// More results than this from one scenario are a slip.
@@ -154,7 +154,12 @@ fn pattern(entry: &Entry<'_>, ports: &[&str]) -> Result<(Pattern, String), Probl
     if flows.is_empty() {
         Err(entry.problem("the list is empty; name a flow"))
     } else {
-        Ok((Pattern::Flows(flows), "the listed flows".into()))
+        // By number, since `redact` leaves a case's method as it is.
+        let number = |end: &String| ports.iter().take_while(|&port| port != end).count() + 1;
+        let numbered =
+            Vec::from_iter(flows.iter().map(|[from, to]| format!("{} → {}", number(from), number(to))));
+        let described = format!("{} (of the lab file's ports)", numbered.join(", "));
+        Ok((Pattern::Flows(flows), described))
     }
 }
 
@@ -187,6 +192,12 @@ fn combinations(fields: &Fields<'_>, ports: &[&str]) -> Result<Vec<RackCase>, Pr
         limits(&table, "retransmissions", Unit::Count, 1e18)?,
         limits(&table, "paused", Unit::Ratio, 1.0)?,
     ];
+    let stated = LIMITS.iter().zip([Unit::Ratio, Unit::Count, Unit::Ratio]).zip(limits).filter_map(
+        |((key, unit), limits)| {
+            Some(format!("{} {}", key.name, measurement(key.name, unit, None, limits).limits_text()?))
+        },
+    );
+    let stated = list(stated);
     let size = |bytes: u32| {
         [(20, "MiB"), (10, "KiB")]
             .into_iter()
@@ -216,12 +227,13 @@ fn combinations(fields: &Fields<'_>, ports: &[&str]) -> Result<Vec<RackCase>, Pr
                 let (bytes, operation, qps) =
                     (bytes.unwrap_or(64 << 10), operation.unwrap_or(Operation::Write), qps.unwrap_or(1));
                 let messages = Messages { operation, size: Some(bytes), dscp: *dscp, ..Messages::WRITES };
+                let class = dscp.map_or("the lossless class".into(), |dscp| format!("DSCP {dscp}"));
                 let verb = format!("{operation:?}").to_uppercase();
                 cases.push(RackCase {
                     id: format!("scenario::{name}{first}{second}{third}{fourth}"),
                     kind: Kind::Nic,
-                    requirement: format!("Each port keeps to the limits of the scenario {name}."),
-                    method: format!("{verb}s of {} run at full rate for {duration} in the pattern {described}, with {qps} QP for each flow.", size(bytes)),
+                    requirement: format!("Each port keeps to the limits of the scenario {name}: {stated}."),
+                    method: format!("{verb}s of {} run at full rate for {duration} in the pattern {described}, with {} for each flow, on {class}.", size(bytes), plural(qps, "QP")),
                     advice: "Its partners or the path may be the cause: `rocecheck run rack::` tells which port is.",
                     run: Run::Scenario(Scenario { pattern: pattern.clone(), duration, messages, qps, limits }.into()),
                 });

@@ -105,6 +105,13 @@ impl Earlier {
         if !record.devices.iter().map(shape).eq(outline.devices.iter().map(shape)) {
             return Err(changed("its devices or its cases are others now".into()));
         }
+        let [then, now] = [&record, &*outline].map(|run| run.devices.iter().flat_map(|device| &device.cases));
+        let is_edited = |(then, now): &(&CaseResult, &CaseResult)| {
+            then.suite() == "scenario" && (&then.requirement, &then.method) != (&now.requirement, &now.method)
+        };
+        if let Some((edited, _)) = then.zip(now).find(is_edited) {
+            return Err(changed(format!("{} has changed in its file", edited.id)));
+        }
         let is_kept = |case: &CaseResult| {
             case.soak.is_some() || !matches!(case.verdict, Verdict::Error | Verdict::Skipped)
         };
